@@ -1,0 +1,64 @@
+"""Augment a whole batch at once, on whichever device holds it.
+
+Each transform takes images (N, 3, H, W) in [0, 1] and uniform noise (N, 6) in [-1, 1). The noise
+is drawn outside, so that a step's augmentation depends only on the seed and the step's number.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .errors import choose
+
+NOISE_WIDTH = 6
+
+
+def _resample(images: Tensor, linear: Tensor, offset: Tensor, mode: str, padding: str) -> Tensor:
+    affine = torch.cat([torch.eye(2, device=images.device) + linear, offset[..., None]], dim=2)
+    grid = F.affine_grid(affine, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, mode, padding, align_corners=False)
+
+
+def shift(images: Tensor, noise: Tensor) -> Tensor:
+    """Move by whole pixels, up to an eighth of the side, reflecting at the edges."""
+    still = noise.new_zeros(len(noise), 2, 2)
+    return _resample(images, still, noise[:, :2] / 4, "nearest", "reflection")
+
+
+def warp(images: Tensor, noise: Tensor) -> Tensor:
+    """Stretch, shear, tilt and move a little, as two hands would write one character."""
+    linear = 0.15 * noise[:, :4].view(-1, 2, 2)
+    return _resample(images, linear, 0.15 * noise[:, 4:], "bilinear", "border")
+
+
+def flip(images: Tensor, noise: Tensor) -> Tensor:
+    """Mirror half of the images from left to right."""
+    return torch.where(noise[:, :1, None, None] < 0, images.flip(3), images)
+
+
+def turn(images: Tensor, noise: Tensor) -> Tensor:
+    """Turn by 0, 1, 2 or 3 quarters, each as likely."""
+    images = torch.where(noise[:, :1, None, None] < 0, images.rot90(1, (2, 3)), images)
+    return torch.where(noise[:, 1:2, None, None] < 0, images.rot90(2, (2, 3)), images)
+
+
+def colour(images: Tensor, noise: Tensor) -> Tensor:
+    """Change saturation, contrast and brightness by up to 30% each."""
+    saturation, contrast, brightness = (1 + 0.3 * noise[:, :3, None, None, None]).unbind(1)
+    images = torch.lerp(images.mean(1, keepdim=True), images, saturation)
+    images = torch.lerp(images.mean((1, 2, 3), keepdim=True), images, contrast)
+    return (brightness * images).clamp(0, 1)
+
+
+TRANSFORMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    transform.__name__: transform for transform in (shift, warp, flip, turn, colour)
+}
+
+
+def augment(images: Tensor, names: Sequence[str], noise: Tensor) -> Tensor:
+    """Apply the named transforms in order. `noise` has shape (len(names), N, NOISE_WIDTH)."""
+    for name, values in zip(names, noise, strict=True):
+        images = choose("augmentation", name, TRANSFORMS)(images, values)
+    return images

@@ -1,0 +1,117 @@
+"""The convolutional networks that turn images (N, 3, H, W) into feature maps (N, C, h, w)."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from .errors import choose
+
+
+class Backbone(nn.Sequential):
+    """Layers that run channels-last, may train in half precision, and always return float32.
+
+    The training loop sets `training_dtype`. Half precision ends at this class's output, so
+    prototypes, distances and losses are computed in float32.
+    """
+
+    training_dtype: torch.dtype | None = None
+
+    def forward(self, images: Tensor) -> Tensor:
+        # With channels innermost, convolution and pooling vectorise without reordering memory.
+        images = images.contiguous(memory_format=torch.channels_last)
+        if not (self.training and self.training_dtype):
+            return super().forward(images)
+        with torch.autocast(images.device.type, self.training_dtype, cache_enabled=False):
+            return super().forward(images).float()
+
+
+def conv(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = False
+) -> nn.Conv2d:
+    """Return a padded convolution. It has no bias by default: batch norm would subtract it."""
+    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=bias)
+    layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return layer
+
+
+def conv_block(inputs: int, outputs: int, pool: bool = True, leak: float = 0.0) -> nn.Sequential:
+    """Return convolution, batch norm, 2 x 2 max pool and ReLU."""
+    return nn.Sequential(
+        conv(inputs, outputs),
+        nn.BatchNorm2d(outputs),
+        # ReLU and max commute, so pooling first gives the same result with a quarter of the ReLUs.
+        nn.MaxPool2d(2) if pool else nn.Identity(),
+        nn.LeakyReLU(leak) if leak else nn.ReLU(),
+    )
+
+
+def conv4(width: int = 64, pools: int = 4, leak: float = 0.0) -> Backbone:
+    """Return the four-block network of Vinyals et al. The first `pools` blocks halve the map."""
+    return Backbone(*(conv_block(width if i else 3, width, i < pools, leak) for i in range(4)))
+
+
+class Residual(nn.Module):
+    """`depth` 3 x 3 convolutions, added to their input before the last activation."""
+
+    def __init__(
+        self, inputs: int, outputs: int, stride: int = 1, depth: int = 2, leak: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.activation = nn.LeakyReLU(leak) if leak else nn.ReLU()
+        self.branch = nn.Sequential(conv(inputs, outputs, stride=stride), nn.BatchNorm2d(outputs))
+        for _ in range(depth - 1):
+            self.branch.extend([self.activation, conv(outputs, outputs), nn.BatchNorm2d(outputs)])
+        self.shortcut = nn.Sequential()
+        if stride > 1 or inputs != outputs:
+            self.shortcut.extend([conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)])
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.activation(self.branch(maps) + self.shortcut(maps))
+
+
+def residual_stages(widths: Sequence[int], blocks: int) -> list[nn.Module]:
+    """Return ResNet's body: `blocks` blocks a width, halving the map at each new width."""
+    return [
+        Residual(width if block else previous, width, stride=2 if stage and not block else 1)
+        for stage, (previous, width) in enumerate(pairwise([widths[0], *widths]))
+        for block in range(blocks)
+    ]
+
+
+def resnet(blocks: int) -> Backbone:
+    """Return He et al.'s network with 1 (ResNet-10) or 2 (ResNet-18) blocks a stage."""
+    stem = nn.Sequential(conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, 1), nn.ReLU())
+    return Backbone(stem, *residual_stages((64, 128, 256, 512), blocks), nn.AdaptiveAvgPool2d(1))
+
+
+def resnet12() -> Backbone:
+    """Return the few-shot literature's ResNet-12: four pooled blocks of three convolutions."""
+    stages = [
+        nn.Sequential(Residual(inputs, outputs, depth=3, leak=0.1), nn.MaxPool2d(2))
+        for inputs, outputs in pairwise((3, 64, 160, 320, 640))
+    ]
+    return Backbone(*stages, nn.AdaptiveAvgPool2d(1))
+
+
+BACKBONES: dict[str, Callable[[], Backbone]] = {
+    "conv4": conv4,
+    "resnet10": lambda: resnet(1),
+    "resnet12": resnet12,
+    "resnet18": lambda: resnet(2),
+}
+
+
+def make_backbone(backbone: str | nn.Module) -> nn.Module:
+    """Return a new backbone by name, or the given module itself."""
+    return choose("backbone", backbone, BACKBONES)() if isinstance(backbone, str) else backbone
+
+
+def output_shape(network: nn.Module, image_size: int) -> torch.Size:
+    """Return the shape of what `network` makes of one image."""
+    was_training = network.training
+    with torch.no_grad():
+        shape = network.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1:]
+    network.train(was_training)
+    return shape

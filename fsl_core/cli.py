@@ -1,0 +1,169 @@
+"""The `fsl` command."""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tqdm.auto import tqdm
+
+from .data import DATA_SETS, load
+from .devices import keep_freed_memory, pick_device
+from .errors import FewShotError, OutOfTime
+from .evaluation import Evaluator
+from .experiments import EXPERIMENTS
+from .methods import METHODS
+from .recipes import SCALES, make_recipe
+from .recipes.recipe import as_text, flag
+from .records import RECORD, read_record
+from .reproduce import reproduce
+from .results import Protocol
+from .runs import run
+from .storage import results_dir
+
+
+def _say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def _list(args: argparse.Namespace) -> None:
+    if args.method:
+        for name, value in make_recipe(args.method, args.data, args.scale).settings().items():
+            print(f"{flag(name):<20}{as_text(value)}")
+        return
+    print("Methods (`fsl list METHOD` shows the settings):")
+    for name, method in METHODS.items():
+        print(f"  {name:<12}{(method.__doc__ or '').splitlines()[0]}")
+    print(
+        f"\nData sets:\n  {', '.join(DATA_SETS)}\n\nScales:\n  {', '.join(SCALES)}\n\nExperiments:"
+    )
+    for experiment in EXPERIMENTS:
+        done = (results_dir() / experiment.name / RECORD).exists()
+        print(f"  {'recorded' if done else 'not run':<12}{experiment.name}")
+
+
+def _overrides(words: list[str]) -> dict[str, str]:
+    """Read `--name value` and `--name=value` pairs."""
+    parts = [part for w in words for part in (w.split("=", 1) if w.startswith("--") else [w])]
+    names, values = parts[::2], [*parts[1::2], "--"]
+    for name, value in zip(names, values, strict=False):
+        if not name.startswith("--") or value.startswith("--"):
+            raise FewShotError(f"Expected `--setting VALUE` at {name!r}. See `fsl list METHOD`.")
+    return {name[2:].replace("-", "_"): value for name, value in zip(names, values, strict=False)}
+
+
+def _run(args: argparse.Namespace) -> None:
+    recipe = make_recipe(args.method, args.data, args.scale, **_overrides(args.settings))
+    limit = 60 * args.time_limit
+    done = run(
+        recipe, args.out, time_limit=limit, device=args.device, compile=args.compile, log=_say
+    )
+    print(*done.record.results, sep="\n")
+    _say(f"The record and the weights are in {args.out}.")
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    record = read_record(args.folder)
+    method, recipe = record.load_method(), record.recipe
+    everything = load(args.data or recipe.data, "unseen", recipe.image_size)
+    data = record.unseen(everything)
+    if left_out := len(everything.class_names) - len(data.class_names):
+        _say(f"Left out {left_out} classes on which this run trained or validated.")
+    if data.hash != record["data"]["test"]["hash"]:
+        _say(
+            f"These images (hash {data.hash}) differ from the record's test images "
+            f"({record['data']['name']}, hash {record['data']['test']['hash']})."
+        )
+    given = {name: getattr(args, name) for name in asdict(Protocol())}
+    given = {name: value for name, value in given.items() if value is not None}
+    protocols = list(dict.fromkeys(replace(protocol, **given) for protocol in recipe.tests))
+    evaluator = Evaluator(method, data, args.device)
+    if args.json:
+        print(json.dumps(evaluator(protocols[0], args.variant).to_json()))
+        return
+    for protocol in protocols:
+        print(evaluator(protocol, args.variant))
+
+
+def _reproduce(args: argparse.Namespace) -> None:
+    chosen = [e for e in EXPERIMENTS if any(fnmatchcase(e.name, p) for p in args.names or ["*"])]
+    if not chosen:
+        raise FewShotError(f"No experiment matches {' '.join(args.names)}. See `fsl list`.")
+    if not args.names and pick_device(args.device).type == "cpu":
+        _say("`paper` runs take days on a CPU, so they are left out. Name one to run it.")
+        chosen = [experiment for experiment in chosen if experiment.scale != "paper"]
+    limit = 60 * args.time_limit
+    if failed := reproduce(chosen, args.results, args.work, limit, args.device, args.compile, _say):
+        raise FewShotError(f"These could not run, for the reasons above: {', '.join(failed)}.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("fsl", description="Few-shot image classification.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    listing = command("list", "Show the methods, data sets and experiments, or a recipe.")
+    listing.add_argument("method", nargs="?", help="show this method's settings")
+    listing.add_argument("--data", default="miniimagenet", help="for this data (miniimagenet)")
+
+    running = command("run", "Train a method, test it and write its record.")
+    running.epilog = "Any setting that `fsl list METHOD` shows is a flag too, such as --steps 500."
+    running.add_argument("method", help=", ".join(METHODS))
+    running.add_argument("--data", required=True, help="a data set's name, or a folder's path")
+    running.add_argument("--out", required=True, type=Path, help="the run's folder")
+
+    testing = command("evaluate", "Test a finished run. What is not given is as in its record.")
+    testing.add_argument("folder", type=Path, help="a folder that holds record.json")
+    testing.add_argument("--data", help="a data set's name, or a folder's path")
+    for name in asdict(Protocol()):
+        testing.add_argument(f"--{name}", type=int, metavar="N")
+    testing.add_argument("--variant", default="default", help="which of the method's predictions")
+    testing.add_argument("--json", action="store_true", help="print the first result as JSON")
+
+    batch = command("reproduce", "Run the book's experiments that have no record yet.")
+    batch.add_argument("names", nargs="*", help="names or patterns, such as 'protonet-*' (all)")
+    batch.add_argument("--results", type=Path, default=results_dir(), help="where records go")
+    batch.add_argument("--work", type=Path, default=Path("runs"), help="where runs work (runs)")
+
+    for sub in (listing, running):
+        sub.add_argument("--scale", choices=SCALES, default="standard", help="(standard)")
+    for sub in (running, batch):
+        sub.add_argument(
+            "--time-limit",
+            type=float,
+            default=math.inf,
+            metavar="MINUTES",
+            help="then save and stop",
+        )
+        sub.add_argument("--compile", action="store_true", help="torch.compile the backbone")
+    for sub in (running, testing, batch):
+        sub.add_argument("--device", help="cuda, mps or cpu (the first that exists)")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command. Returns 0 on success or a clean stop, 2 on bad input, 130 on Ctrl-C."""
+    parser = _parser()
+    args, settings = parser.parse_known_args(argv)
+    if settings and args.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(settings)}")
+    args.settings = settings
+    keep_freed_memory()
+    actions = {"list": _list, "run": _run, "evaluate": _evaluate, "reproduce": _reproduce}
+    try:
+        actions[args.command](args)
+    except (FewShotError, OSError) as error:
+        _say(f"fsl: {error}")
+        return 2
+    except OutOfTime as stop:
+        _say(f"{stop} The time limit has passed. Repeat the command to carry on.")
+    except KeyboardInterrupt:
+        _say("Interrupted. Repeat the command to carry on from the last checkpoint.")
+        return 130
+    return 0

@@ -1,0 +1,136 @@
+"""From a data set's name or path to its decoded splits."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..errors import FewShotError
+from ..storage import data_dir
+from .benchmarks import BENCHMARKS
+from .builtin import BUILT_IN, load_built_in
+from .cache import decode
+from .downloads import install
+from .imageset import ImageSet
+from .layouts import SPLITS, Classes, merged, read_layout, require_disjoint
+from .splits import SplitRule, alternating
+
+DATA_SETS = (*BUILT_IN, *BENCHMARKS)
+_SMALL_SIZES = {"glyphs": 28, "digits": 28, "omniglot": 28, "cifar-fs": 32}
+
+
+def usual_size(data: str | Path) -> int:
+    """Return the side in pixels at which published work uses a data set."""
+    return _SMALL_SIZES.get(str(data), 84)
+
+
+def public_name(data: str | Path) -> str:
+    """Return what a record calls the data: never a path, and no benchmark's name for a folder."""
+    if data in DATA_SETS:
+        return str(data)
+    name = Path(data).expanduser().resolve().name
+    return f"{name}-folder" if name.lower() in DATA_SETS else name
+
+
+def load(data: str | Path, split: str, size: int | None = None) -> ImageSet:
+    """Return one split of a named data set or of a folder, at `size` x `size` pixels.
+
+    `split` is "train", "val", "test" or "unseen". The last is the test split where the data
+    has one of its own, and every class of a plain folder of class folders.
+    """
+    size = size or usual_size(data)
+    if data not in DATA_SETS:
+        root = _find_folder(data)
+        classes = _folder_split(root, split)
+        return decode(public_name(data), "all" if split == "unseen" else split, root, classes, size)
+    name, split = str(data), "test" if split == "unseen" else split
+    if name in BUILT_IN:
+        _require_split(name, split, BUILT_IN[name].splits)
+        return load_built_in(name, split, size)
+    return _load_benchmark(name, split, size)
+
+
+def _require_split(name: str, split: str, present: tuple[str, ...]) -> None:
+    if split not in present:
+        raise FewShotError(
+            f"{name} has no {split} classes, only {', '.join(present)}. Training needs train, val "
+            f"and test classes; to only test on {name}, use `fsl evaluate DIR --data ...`."
+        )
+
+
+def _apply(rule: SplitRule, classes: Classes) -> dict[str, Classes]:
+    splits: dict[str, Classes] = {}
+    for position, (name, files) in enumerate(classes.items()):
+        splits.setdefault(rule(position, name), {})[name] = files
+    return splits
+
+
+def _find_folder(data: str | Path) -> Path:
+    for root in (Path(data).expanduser(), data_dir() / data):
+        if root.is_dir():
+            return root.resolve()
+    raise FewShotError(
+        f"There is no folder {str(data)!r}, here or under {data_dir()}. Give --data the path of "
+        f"a folder of class folders, or one of: {', '.join(DATA_SETS)}."
+    )
+
+
+def _folder_split(root: Path, split: str) -> Classes:
+    splits = read_layout(root)
+    require_disjoint(root, splits)
+    if "all" in splits:
+        if split == "unseen":
+            return splits["all"]
+        if len(splits["all"]) < 8:
+            raise FewShotError(
+                f"{root} has {len(splits['all'])} classes. Half train and a quarter each validate "
+                "and test, so 5-way tasks need 20 classes, and 2-way tasks 8."
+            )
+        splits = _apply(alternating, splits["all"])
+    split = "test" if split == "unseen" else split
+    _require_split(str(root), split, tuple(splits))
+    return splits[split]
+
+
+def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
+    benchmark = BENCHMARKS[name]
+    expected = {s: n for s, n in zip(SPLITS, benchmark.class_counts, strict=True) if n}
+    _require_split(name, split, tuple(expected))
+    root = data_dir().resolve() / benchmark.folder
+    if not root.is_dir():
+        if benchmark.fetch is None:
+            raise FewShotError(f"{name} has no direct download. Fill {root}: {benchmark.by_hand}")
+        install(benchmark.fetch, root, benchmark.by_hand)
+
+    if benchmark.rule is None:
+        splits = read_layout(root)
+        require_disjoint(root, splits)
+    else:
+        classes = benchmark.read(root)
+        classes.pop(benchmark.left_out, None)
+        splits = _apply(benchmark.rule, classes)
+    found = {part: len(splits[part]) for part in (*SPLITS, "all") if part in splits}
+    if found != expected:
+        raise FewShotError(
+            f"{root} holds {found} classes, but {name} has {expected}. To use it as it is, pass "
+            f"its path as --data. For the whole set, fill it with: {benchmark.by_hand}"
+        )
+    complete = sum(map(len, merged(splits).values())) >= benchmark.image_count
+    images = decode(name if complete else f"{name}-subset", split, root, splits[split], size)
+    images = replace(images, complete=complete)
+    return _with_turns(images) if name == "omniglot" else images
+
+
+def _with_turns(data: ImageSet) -> ImageSet:
+    """Omniglot's convention: white ink on black, and each quarter turn is a class of its own."""
+    ink = 255 - data.images
+    return replace(
+        data,
+        images=torch.cat([ink.rot90(turns, (1, 2)) for turns in range(4)]).contiguous(),
+        class_names=tuple(
+            f"{name}/{90 * turns}" for turns in range(4) for name in data.class_names
+        ),
+        class_sizes=np.tile(data.class_sizes, 4),
+        digests=np.concatenate([data.digests ^ turns for turns in range(4)]),
+    )

@@ -1,0 +1,54 @@
+"""Pick a device, and know what suits it."""
+
+import ctypes
+import platform
+
+import torch
+
+from .errors import FewShotError
+
+
+def pick_device(device: str | torch.device | None = None) -> torch.device:
+    """Return the named device, or else the best at hand: CUDA, then MPS, then the CPU."""
+    usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    present = [kind for kind, available in usable.items() if available]
+    if device is not None and str(device).partition(":")[0] not in present:
+        raise FewShotError(
+            f"There is no device {device!s} here. Choose from: {', '.join(present)}."
+        )
+    return torch.device(device or present[0])
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """Return the type in which backbones train on `device`, or None for float32."""
+    if device.type != "cuda":
+        return None
+    # Cards before Ampere, such as Colab's T4, only emulate bfloat16.
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def spare_bytes(device: torch.device) -> int:
+    """Return how much data to keep on `device`, leaving room for the network's activations."""
+    return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 4 * 2**30
+
+
+def describe(device: torch.device) -> str:
+    """Return the hardware's name, for a record."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return "Apple MPS"
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"CPU ({platform.machine()}, {vectors}, {torch.get_num_threads()} threads)"
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse freed memory, for the whole process.
+
+    By default it hands each large activation back to the system, and the next training step
+    pays a page fault for every 4 KB of it. The command line and the chapters call this.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -1,0 +1,40 @@
+"""Distances between every row of a (..., M, D) and every row of b (..., N, D), as (..., M, N)."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Distance = Callable[[Tensor, Tensor], Tensor]
+
+
+def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
+    """Return |a - b|^2 = |a|^2 - 2 a.b + |b|^2, which needs only one matrix product."""
+    return a.square().sum(-1, keepdim=True) - 2 * a @ b.mT + b.square().sum(-1).unsqueeze(-2)
+
+
+def euclidean(a: Tensor, b: Tensor) -> Tensor:
+    """Return |a - b|. A root would magnify the matrix product's rounding near 0, so subtract."""
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), dim=-1)
+
+
+def manhattan(a: Tensor, b: Tensor) -> Tensor:
+    """Return the sum of the coordinates' absolute differences."""
+    return (a.unsqueeze(-2) - b.unsqueeze(-3)).abs().sum(-1)
+
+
+def chebyshev(a: Tensor, b: Tensor) -> Tensor:
+    """Return the largest of the coordinates' absolute differences."""
+    return (a.unsqueeze(-2) - b.unsqueeze(-3)).abs().amax(-1)
+
+
+def cosine(a: Tensor, b: Tensor) -> Tensor:
+    """Return one minus the cosine of the angle between a and b."""
+    return 1 - F.normalize(a, dim=-1) @ F.normalize(b, dim=-1).mT
+
+
+DISTANCES: dict[str, Distance] = {
+    distance.__name__: distance
+    for distance in (squared_euclidean, euclidean, manhattan, chebyshev, cosine)
+}

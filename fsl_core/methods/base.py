@@ -1,0 +1,52 @@
+"""What the training loop and the evaluator ask of a method."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Generator, Tensor, nn
+
+from ..losses import Terms, classification
+from ..samplers import Episode
+
+Scorer = Callable[[Tensor], Tensor]
+Adapter = Callable[[Tensor, Tensor, int, Sequence[Generator]], Scorer]
+
+
+class Method(nn.Module):
+    """A few-shot classifier: `embed` each image, `adapt` to a support set, score any queries."""
+
+    backbone: nn.Module
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Return what can be computed from each image alone: (N, 3, H, W) gives (N, ...)."""
+        return self.backbone(images).flatten(1)
+
+    def adapt(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> Scorer:
+        """Return a function from embedded queries (T, Q, ...) to class scores (T, Q, ways).
+
+        `support` (T, S, ...) holds the embedded supports of T tasks, which share the `labels`
+        (S,). Classes may differ in size. Any randomness comes from `generators`, one a task.
+        Nothing in the method changes.
+        """
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Terms:
+        """Return the loss of one training batch: by default, cross-entropy on an episode."""
+        return classification(*self.score_episode(self.embed(batch.images), batch))
+
+    def score_episode(self, features: Tensor, episode: Episode) -> tuple[Tensor, Tensor]:
+        """Return the queries' scores (Q, ways) and labels (Q,), from the episode's features."""
+        support, queries = episode.split(features)
+        support_labels, query_labels = episode.split(episode.labels)
+        scorer = self.adapt(support[None], support_labels, episode.ways)
+        return scorer(queries[None])[0], query_labels
+
+    def variants(self) -> dict[str, Adapter]:
+        """Return the ways of predicting that a record reports, by name."""
+        return {"default": self.adapt}
+
+    def stage(self, name: str) -> "Method":
+        """Return the part that a recipe's stage of this name trains: by default, everything."""
+        return self

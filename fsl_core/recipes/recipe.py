@@ -1,0 +1,169 @@
+"""A recipe: every setting of one run, from the data to the test."""
+
+import inspect
+import math
+import types
+import typing
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import torch
+
+from ..errors import FewShotError, choose
+from ..methods import METHODS, Method
+from ..results import Protocol
+from ..training import Stage
+
+# A method's constructor may ask for these; the run supplies them, so they are not settings.
+FROM_THE_RUN = ("classes", "image_size")
+MIN_IMAGE_SIZE = 16
+
+
+def method_options(method: str) -> dict[str, inspect.Parameter]:
+    """Return a method's own settings: its constructor's arguments."""
+    parameters = inspect.signature(choose("method", method, METHODS)).parameters
+    return {name: value for name, value in parameters.items() if name not in FROM_THE_RUN}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The method with its `options`, the stages that train it, and the episodes that test it.
+
+    Every pair of `test_ways` and `test_shots` is tested. `seed` drives the initial weights and
+    the training batches only, so that runs with different seeds share their test episodes.
+    """
+
+    method: str
+    data: str
+    scale: str
+    options: dict[str, Any] = field(default_factory=dict)
+    stages: tuple[Stage, ...] = ()
+    image_size: int = 84
+    seed: int = 0
+    val_episodes: int = 300
+    test_ways: tuple[int, ...] = (5,)
+    test_shots: tuple[int, ...] = (1, 5)
+    test_queries: int = 15
+    test_episodes: int = 2000
+    test_seed: int = 0
+    diagnostics: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.image_size < MIN_IMAGE_SIZE:
+            raise FewShotError(
+                f"image_size must be {MIN_IMAGE_SIZE} or more, not {self.image_size}."
+            )
+        if min(self.seed, self.test_seed) < 0:
+            raise FewShotError("A seed must be 0 or more.")
+        if not (self.test_ways and self.test_shots):
+            raise FewShotError("test_ways and test_shots each need a value, such as 5 or 1,5.")
+
+    @property
+    def tests(self) -> list[Protocol]:
+        """The protocols of the final test."""
+        rest = self.test_queries, self.test_episodes, self.test_seed
+        return [
+            Protocol(ways, shots, *rest) for ways in self.test_ways for shots in self.test_shots
+        ]
+
+    @property
+    def validation(self) -> Protocol:
+        """The hardest of the tests' shapes, drawn from the validation classes."""
+        ways, shots = max(self.test_ways), min(self.test_shots)
+        return Protocol(ways, shots, self.test_queries, self.val_episodes, self.test_seed)
+
+    def build(self, classes: int, kind: type[Method] | None = None) -> Method:
+        """Return the untrained method, or a subclass `kind` of it, with seeded weights."""
+        registered = choose("method", self.method, METHODS)
+        wanted = inspect.signature(registered).parameters
+        known = {"classes": classes, "image_size": self.image_size}
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            given = {name: value for name, value in known.items() if name in wanted}
+            return (kind or registered)(**given, **self.options)
+
+    def settings(self) -> dict[str, Any]:
+        """Return every setting by the name that overrides it."""
+        flat = {name: getattr(self, name) for name in _RECIPE_TYPES} | self.options
+        for stage in self.stages:
+            prefix = f"{stage.name}." if len(self.stages) > 1 else ""
+            flat |= {prefix + name: getattr(stage, name) for name in _STAGE_TYPES}
+        return flat
+
+    def override(self, **settings: Any) -> "Recipe":
+        """Return a copy with other settings, given as values or as a command line's text.
+
+        A stage's setting applies to every stage, unless it is written "<stage>.<setting>".
+        """
+        recipe, options = self, method_options(self.method)
+        for key, value in settings.items():
+            stage_name, _, name = key.rpartition(".")
+            if name in _STAGE_TYPES and stage_name in ("", *(s.name for s in self.stages)):
+                change = {name: _convert(key, value, _STAGE_TYPES[name])}
+                stages = [
+                    replace(stage, **change) if stage_name in ("", stage.name) else stage
+                    for stage in recipe.stages
+                ]
+                recipe = replace(recipe, stages=tuple(stages))
+            elif key in _RECIPE_TYPES:
+                recipe = replace(recipe, **{key: _convert(key, value, _RECIPE_TYPES[key])})
+            elif key in options:
+                change = {key: _convert(key, value, options[key].annotation)}
+                recipe = replace(recipe, options=recipe.options | change)
+            else:
+                flags = ", ".join(map(flag, self.settings()))
+                raise FewShotError(f"{self.method} has no setting {flag(key)}. It has: {flags}.")
+        return recipe
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the form stored in a record, with the stages by name."""
+        return asdict(self) | {"stages": {stage.name: asdict(stage) for stage in self.stages}}
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> "Recipe":
+        """Read what `to_json` wrote. A setting that it lacks takes its default."""
+        stages = tuple(Stage(**_tuples(stage)) for stage in entry["stages"].values())
+        return replace(cls(**_tuples(entry)), stages=stages, options=_tuples(entry["options"]))
+
+
+_STAGE_TYPES = {name: kind for name, kind in typing.get_type_hints(Stage).items() if name != "name"}
+_RECIPE_TYPES = {
+    name: kind
+    for name, kind in typing.get_type_hints(Recipe).items()
+    if name not in ("method", "data", "scale", "options", "stages")
+}
+
+
+def _tuples(entry: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
+
+
+def flag(name: str) -> str:
+    """Return a setting's name on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def as_text(value: Any) -> str:
+    """Return a setting's value as the command line writes it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    text = as_text(value)
+    if isinstance(kind, types.UnionType):
+        kind = typing.get_args(kind)[0]
+    if typing.get_origin(kind) is tuple:
+        items = [] if text == "none" else text.split(",")
+        return tuple(_convert(name, item.strip(), typing.get_args(kind)[0]) for item in items)
+    if kind is bool:
+        return choose(f"value of {flag(name)}", text.lower(), {"true": True, "false": False})
+    try:
+        converted = kind(text)
+        if kind is str or math.isfinite(converted):
+            return converted
+    except ValueError:
+        pass
+    wanted = "a whole number" if kind is int else "a number"
+    raise FewShotError(f"{flag(name)} needs {wanted}, not {text!r}.")

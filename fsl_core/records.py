@@ -1,0 +1,114 @@
+"""Read and write what a finished run leaves: `record.json` and `weights.safetensors`."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .data import ImageSet
+from .errors import FewShotError
+from .methods import Method
+from .recipes import Recipe, command
+from .results import Result
+from .storage import atomic, load_tensors, results_dir, save_tensors
+
+FORMAT = 1
+RECORD, WEIGHTS = "record.json", "weights.safetensors"
+
+
+def class_fingerprints(*sets: ImageSet) -> str:
+    """Pack the lowest image digest of each class, by which a class is recognised later."""
+    lowest = np.concatenate([np.minimum.reduceat(d.digests, d.class_starts) for d in sets])
+    # The low two bits are dropped: they only tell Omniglot's turns apart.
+    packed = b"".join(int(value).to_bytes(6) for value in np.unique(lowest >> 2))
+    return base64.b64encode(packed).decode()
+
+
+@dataclass(frozen=True)
+class Record:
+    """One run's record. `record["steps"]` reads any field of the JSON."""
+
+    fields: dict[str, Any] = field(repr=False)
+    folder: Path | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    @property
+    def recipe(self) -> Recipe:
+        """The run's whole configuration."""
+        return Recipe.from_json(self["config"])
+
+    @property
+    def results(self) -> list[Result]:
+        """Every test result."""
+        return [Result.from_json(entry) for entry in self["results"]]
+
+    def result(self, shots: int, ways: int = 5, variant: str = "default") -> Result:
+        """Return the result for one shape of task."""
+        found = {(r.protocol.shots, r.protocol.ways, r.variant): r for r in self.results}
+        if (shots, ways, variant) not in found:
+            raise FewShotError(f"This record's (shots, ways, variant) are: {list(found)}.")
+        return found[shots, ways, variant]
+
+    def unseen(self, data: ImageSet) -> ImageSet:
+        """Return `data` without the classes on which this run trained or validated."""
+        packed = base64.b64decode(self["data"]["seen_classes"])
+        seen = [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
+        known = np.logical_or.reduceat(np.isin(data.digests >> 2, seen), data.class_starts)
+        return data.select(np.flatnonzero(~known)) if known.any() else data
+
+    def load_method(self) -> Method:
+        """Return the trained method, on the CPU and in eval mode."""
+        remedy = f"To train the weights, run:\n  {command(self.recipe)}"
+        if self.folder is None:
+            raise FewShotError(f"This run was given no folder to save its weights in. {remedy}")
+        path = self.folder / WEIGHTS
+        weights, _ = load_tensors(path, remedy)
+        if _sha256(path) != self["weights_sha256"]:
+            raise FewShotError(f"{path} is not the file that this record describes. {remedy}")
+        method = self.recipe.build(self["data"]["train"]["classes"])
+        method.load_state_dict(weights)
+        return method.eval()
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def write_record(folder: Path, fields: dict[str, Any], method: Method) -> Record:
+    """Save the weights and then the record, whose presence marks the run as finished."""
+    save_tensors(folder / WEIGHTS, method.state_dict(), {"format": FORMAT})
+    fields = fields | {"weights_sha256": _sha256(folder / WEIGHTS)}
+    with atomic(folder / RECORD) as scratch:
+        scratch.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
+    return read_record(folder)
+
+
+def read_record(folder: str | Path) -> Record:
+    """Return the record in a run's folder."""
+    path = Path(folder) / RECORD
+    try:
+        fields = json.loads(path.read_bytes())
+        version = int(fields["format"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise FewShotError(
+            f"{path} is missing. Name the folder of a finished `fsl run`; an unfinished one "
+            "carries on when its command is repeated."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise FewShotError(
+            f"{path} is cut off or is not a record. Restore it from a copy."
+        ) from None
+    if version > FORMAT:
+        raise FewShotError(f"{path} has format {version}. Upgrade fsl_core to read it.")
+    return Record(fields, path.parent)
+
+
+def recorded(name: str) -> Record:
+    """Return one of the book's recorded results, by its experiment's name."""
+    return read_record(results_dir() / name)

@@ -1,0 +1,137 @@
+"""Draw episodes and plain batches as rows of an `ImageSet`.
+
+Draw number i depends on the seed and on i alone. A run can therefore resume anywhere, and the
+first 600 of 2,000 test episodes are the 600 of a shorter test.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .data import ImageSet, as_input
+from .errors import FewShotError
+
+EPISODES, BATCHES, AUGMENTATION, TASKS, DIAGNOSTICS = range(5)
+
+
+def uniform(seed: int, stream: int, start: int, count: int, width: int) -> np.ndarray:
+    """Return rows `start` to `start + count` of an endless table of uniform numbers in [0, 1).
+
+    NumPy promises that a bit generator's raw output never changes, unlike its distributions.
+    """
+    bits = np.random.PCG64([seed, stream]).advance(start * width).random_raw((count, width))
+    return (bits >> 11) * 2.0**-53
+
+
+def without_replacement(noise: np.ndarray, sizes: np.ndarray | int) -> np.ndarray:
+    """Turn uniform numbers (..., k) into k distinct integers below `sizes`, in random order."""
+    count = noise.shape[-1]
+    # Pick j is a position among those still free; the loop then steps over the taken ones.
+    picks = (noise * (sizes - np.arange(count))).astype(np.int64)
+    for j in reversed(range(count - 1)):
+        picks[..., j + 1 :] += picks[..., j + 1 :] >= picks[..., j, None]
+    return picks
+
+
+def task_generator(seed: int, episode: int) -> torch.Generator:
+    """Return the CPU generator from which a method takes any randomness for one test task."""
+    state = np.random.SeedSequence([seed, TASKS, episode]).generate_state(1)
+    return torch.Generator().manual_seed(int(state[0]))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Images (N, 3, H, W) in [0, 1] with their classes (N,)."""
+
+    images: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class Episode(Batch):
+    """A batch that is one task: supports, then queries, each in class order, labelled from 0."""
+
+    ways: int
+    shots: int
+
+    def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Cut anything with one row an image into its support part and its query part."""
+        return values[: self.ways * self.shots], values[self.ways * self.shots :]
+
+
+class EpisodeSampler:
+    """Draws `ways` classes, then `shots + queries` different images of each."""
+
+    def __init__(self, data: ImageSet, ways: int, shots: int, queries: int, seed: int = 0) -> None:
+        self.data, self.ways, self.shots, self.queries, self.seed = data, ways, shots, queries, seed
+        self._check()
+        classes = torch.arange(ways)
+        self.labels = torch.cat([classes.repeat_interleave(n) for n in (shots, queries)])
+
+    def _check(self) -> None:
+        data, needed = self.data, self.shots + self.queries
+        if self.ways < 2 or min(self.shots, self.queries) < 1 or self.seed < 0:
+            raise FewShotError(
+                "An episode needs at least 2 ways, 1 shot, 1 query and a seed of 0 or more, not "
+                f"{self.ways}, {self.shots}, {self.queries} and {self.seed}."
+            )
+        if self.ways > len(data.class_names):
+            raise FewShotError(
+                f"{data.name} ({data.split}) has {len(data.class_names)} classes, too few for "
+                f"{self.ways}-way episodes. Add classes, or use at most "
+                f"{len(data.class_names)} ways."
+            )
+        size, name = min(zip(data.class_sizes.tolist(), data.class_names, strict=True))
+        if size < needed:
+            raise FewShotError(
+                f"The class {name!r} of {data.name} ({data.split}) has {size} distinct images, but "
+                f"{self.shots} shots and {self.queries} queries need {needed}. Add images, or keep "
+                f"shots + queries at {size} or less."
+            )
+
+    def draw(self, start: int, count: int) -> tuple[Tensor, Tensor]:
+        """Return the rows and the labels of `count` episodes, each (count, images an episode)."""
+        per_class = 1 + self.shots + self.queries
+        noise = uniform(self.seed, EPISODES, start, count, self.ways * per_class)
+        noise = noise.reshape(count, self.ways, per_class)
+        classes = without_replacement(noise[..., 0], len(self.data.class_names))[..., None]
+        members = without_replacement(noise[..., 1:], self.data.class_sizes[classes])
+        rows = torch.from_numpy(self.data.class_starts[classes] + members)
+        support, queries = rows.split([self.shots, self.queries], dim=2)
+        return torch.cat([support.flatten(1), queries.flatten(1)], 1), self.labels.expand(count, -1)
+
+    def pack(self, images: Tensor, labels: Tensor) -> Episode:
+        """Wrap one draw's images and labels for a method's loss."""
+        return Episode(images, labels, self.ways, self.shots)
+
+    def __getitem__(self, index: int) -> Episode:
+        """Return episode number `index`, ready for a network."""
+        rows, labels = self.draw(index, 1)
+        return self.pack(as_input(self.data.images[rows[0]]), labels[0])
+
+
+class BatchSampler:
+    """Draws plain labelled batches, from a new shuffle of all images in each epoch."""
+
+    def __init__(self, data: ImageSet, batch_size: int, seed: int = 0) -> None:
+        if not 2 <= batch_size <= len(data):
+            raise FewShotError(
+                f"A batch of {data.name} ({data.split}) holds from 2 to {len(data)} images, not "
+                f"{batch_size}."
+            )
+        self.data, self.batch_size, self.seed = data, batch_size, seed
+
+    def draw(self, start: int, count: int) -> tuple[Tensor, Tensor]:
+        """Return the rows and the labels of `count` batches, each (count, batch_size)."""
+        per_epoch = len(self.data) // self.batch_size
+        first, last = start // per_epoch, (start + count - 1) // per_epoch
+        shuffles = uniform(self.seed, BATCHES, first, last - first + 1, len(self.data)).argsort()
+        batches = shuffles[:, : per_epoch * self.batch_size].reshape(-1, self.batch_size)
+        rows = torch.from_numpy(batches[start % per_epoch :][:count])
+        return rows, self.data.labels[rows]
+
+    def pack(self, images: Tensor, labels: Tensor) -> Batch:
+        """Wrap one draw's images and labels for a method's loss."""
+        return Batch(images, labels)

@@ -1,0 +1,93 @@
+"""Everything that a run needs in order to carry on, in one safetensors file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import FewShotError
+from ..storage import load_tensors, save_tensors
+from .step import Step
+
+FORMAT = 1
+REMEDY = "Restore it from a copy, or delete it to train again from the start."
+
+
+@dataclass
+class Progress:
+    """How far a run has come. `curve` has one point for each validation."""
+
+    step: int = 0
+    seconds: float = 0.0
+    curve: list[dict[str, float]] = field(default_factory=list)
+    best_step: int = 0
+    finished: bool = False
+    best_weights: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    sums: dict[str, Tensor] = field(default_factory=dict, repr=False)
+
+
+def _flatten(value: Any, path: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {path: value}
+    leaves = (_flatten(inner, f"{path}.{key}".lstrip(".")) for key, inner in value.items())
+    return {name: leaf for group in leaves for name, leaf in group.items()}
+
+
+def require_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Fail, naming the differences, unless the file at `path` belongs to the wanted run."""
+    old, new = _flatten(stored), _flatten(json.loads(json.dumps(wanted)))
+    names = [name for name in new if name in old and old[name] != new[name]]
+    if names or not old.keys() & new.keys():
+        changes = "; ".join(f"{name} is {old[name]!r}, not {new[name]!r}" for name in names[:4])
+        raise FewShotError(
+            f"{path} belongs to a different run ({changes or 'started in another way'}). "
+            "Choose another folder, or delete that one to start again."
+        )
+
+
+def save_checkpoint(path: Path, identity: dict[str, Any], step: Step, progress: Progress) -> None:
+    """Write the state atomically."""
+    info = vars(progress).copy()
+    tensors = {
+        "weights": step.method.state_dict(),
+        "best": info.pop("best_weights"),
+        "sums": info.pop("sums"),
+        "random": {"cpu": torch.get_rng_state()},
+    }
+    for name, parameter in step.method.named_parameters():
+        tensors[f"optimizer:{name}"] = step.optimizer.state.get(parameter, {})
+    save_tensors(
+        path,
+        {f"{group}/{name}": t for group, named in tensors.items() for name, t in named.items()},
+        {"format": FORMAT, "run": identity, "progress": info, "scaler": step.scaler.state_dict()},
+    )
+
+
+def load_checkpoint(path: Path, identity: dict[str, Any], step: Step) -> Progress:
+    """Put the weights, the optimiser and the random state back as they were."""
+    tensors, info = load_tensors(path, REMEDY)
+    if info.get("format") != FORMAT:
+        raise FewShotError(f"{path} was written by a newer fsl_core. Upgrade to resume it.")
+    require_same_run(path, info["run"], identity)
+    groups: dict[str, dict[str, Tensor]] = {"best": {}, "sums": {}}
+    for key, tensor in tensors.items():
+        group, _, name = key.partition("/")
+        groups.setdefault(group, {})[name] = tensor
+    step.method.load_state_dict(groups["weights"])
+    for name, parameter in step.method.named_parameters():
+        for key, value in groups.get(f"optimizer:{name}", {}).items():
+            if key == "step":
+                value = value.to(parameter.device) if parameter.is_cuda else value
+            else:
+                # Fused optimisers need their state in the parameter's own memory layout.
+                value = torch.empty_like(parameter).copy_(value)
+            step.optimizer.state[parameter][key] = value
+    if info["scaler"]:
+        step.scaler.load_state_dict(info["scaler"])
+    torch.set_rng_state(groups["random"]["cpu"])
+    device = next(step.method.parameters()).device
+    sums = {name: value.to(device) for name, value in groups["sums"].items()}
+    return Progress(**info["progress"], best_weights=groups["best"], sums=sums)

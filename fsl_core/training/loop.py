@@ -1,0 +1,135 @@
+"""The one training loop. It knows a source of batches and a method's `loss`, and no method."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from ..data import ImageSet
+from ..devices import pick_device
+from ..errors import FewShotError, OutOfTime
+from ..evaluation import Evaluator
+from ..methods import Method
+from ..results import Protocol, Result
+from ..samplers import EpisodeSampler
+from .checkpoint import Progress, load_checkpoint, save_checkpoint
+from .feed import feed
+from .forecast import Forecast
+from .stage import MERITS, Stage
+from .step import Step, on_device
+
+SAVE_SECONDS = 60
+VALIDATION = Protocol(episodes=200)
+
+
+def train(
+    method: Method,
+    train_set: ImageSet,
+    val_set: ImageSet,
+    stage: Stage,
+    *,
+    validation: Protocol = VALIDATION,
+    seed: int = 0,
+    checkpoint: Path | None = None,
+    identity: dict[str, Any] | None = None,
+    deadline: float = math.inf,
+    device: str | torch.device | None = None,
+    compile: bool = False,
+    log: Callable[[str], None] = lambda message: None,
+) -> Progress:
+    """Train `method` in place. It ends on the CPU, in eval mode, with its best weights.
+
+    A `checkpoint` file is resumed if it exists and belongs to this run, as `identity` describes
+    it. At `deadline`, a `time.monotonic` value, the state is saved and `OutOfTime` is raised.
+    """
+    device, sampler = pick_device(device), stage.sampler(train_set, seed)
+    # Building the sampler checks now, not at the first validation, that the episodes exist.
+    EpisodeSampler(val_set, validation.ways, validation.shots, validation.queries)
+    identity = identity or _describe(method, [train_set, val_set], stage, validation, seed)
+    # Reading the loss makes the host wait for a GPU, so there it is read less often.
+    check_every = 1 if device.type == "cpu" else 50
+
+    with on_device(method, device, compile), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        step, progress = Step(method, stage, sampler, device), Progress()
+        if checkpoint and checkpoint.exists():
+            progress = load_checkpoint(checkpoint, identity, step)
+            log(f"Resuming from step {progress.step}.")
+        first, earlier_seconds = progress.step, progress.seconds
+        started = saved_at = time.monotonic()
+        batches, forecast = feed(sampler, stage, first, device), Forecast(stage.steps, log)
+
+        with tqdm(desc=stage.name, total=stage.steps, initial=first, leave=False) as bar:
+            while not progress.finished:
+                for name, value in step(progress.step, *next(batches)).items():
+                    progress.sums[name] = progress.sums.get(name, 0) + value
+                progress.step += 1
+                bar.update()
+                validating = stage.validates_after(progress.step)
+                if not validating and progress.step % check_every:
+                    continue
+                _require_finite(progress, stage)
+                forecast(progress.step)
+                if validating:
+                    result = Evaluator(method, val_set, device, exact=False)(validation)
+                    _take_stock(method, result, stage, progress)
+                    bar.set_postfix(val=f"{progress.curve[-1]['val_accuracy']:.1%}")
+                now = time.monotonic()
+                progress.seconds = earlier_seconds + now - started
+                if checkpoint and (validating or now > min(deadline, saved_at + SAVE_SECONDS)):
+                    save_checkpoint(checkpoint, identity, step, progress)
+                    saved_at = now
+                if now > deadline and not progress.finished:
+                    raise OutOfTime(f"Stopped at step {progress.step} of {stage.steps}.")
+        method.load_state_dict(progress.best_weights)
+    progress.sums = {}
+    return progress
+
+
+def _take_stock(method: Method, result: Result, stage: Stage, progress: Progress) -> None:
+    """Add a point to the curve, keep the weights if they are the best, and decide on stopping."""
+    curve = progress.curve
+    steps = progress.step - (curve[-1]["step"] if curve else 0)
+    point = {name: float(total) / steps for name, total in progress.sums.items()}
+    point |= {"val_accuracy": result.accuracy, "val_loss": result.loss}
+    curve.append({"step": progress.step} | {n: float(f"{v:.5g}") for n, v in sorted(point.items())})
+    progress.sums = {}
+    best = max(curve, key=MERITS[stage.select_by])
+    if best is curve[-1]:
+        progress.best_step = progress.step
+        progress.best_weights = {n: t.to("cpu", copy=True) for n, t in method.state_dict().items()}
+    stalled = 0 < stage.patience <= len(curve) - 1 - curve.index(best)
+    progress.finished = stalled or progress.step == stage.steps
+
+
+def _require_finite(progress: Progress, stage: Stage) -> None:
+    if not math.isfinite(progress.sums["loss"]):
+        raise FewShotError(
+            f"The loss turned NaN or infinite by step {progress.step}. Try a learning rate below "
+            f"{stage.lr:g} (--lr), in a new folder. Earlier checkpoints are untouched."
+        )
+
+
+def _describe(
+    method: Method, sets: list[ImageSet], stage: Stage, validation: Protocol, seed: int
+) -> dict[str, Any]:
+    settings = {
+        name: getattr(value, "__name__", value)
+        for name, value in vars(method).items()
+        if name != "training"
+        and (isinstance(value, str | int | float) or hasattr(value, "__name__"))
+    }
+    return {
+        "class": type(method).__name__,
+        "settings": settings,
+        "weight_count": sum(tensor.numel() for tensor in method.state_dict().values()),
+        "images": [[data.hash, data.images.shape[1]] for data in sets],
+        "stage": asdict(stage),
+        "validation": asdict(validation),
+        "seed": seed,
+    }
