@@ -52,8 +52,20 @@ def colour(images: Tensor, noise: Tensor) -> Tensor:
     return (brightness * images).clamp(0, 1)
 
 
+def gamma(images: Tensor, noise: Tensor) -> Tensor:
+    """Raise every value to one power between 2/3 and 3/2."""
+    return images ** (1.5 ** noise[:, :1, None, None])
+
+
+def crop(images: Tensor, noise: Tensor) -> Tensor:
+    """Enlarge a window of 60% to 100% of the side to the full size."""
+    cut = 0.2 * (noise[:, :1] + 1)
+    linear = -cut[..., None] * torch.eye(2, device=images.device)
+    return _resample(images, linear, cut * noise[:, 1:3], "bilinear", "border")
+
+
 TRANSFORMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    transform.__name__: transform for transform in (shift, warp, flip, turn, colour)
+    transform.__name__: transform for transform in (shift, warp, flip, turn, colour, gamma, crop)
 }
 
 

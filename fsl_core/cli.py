@@ -11,15 +11,15 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from .data import DATA_SETS, load
+from .data import DATA_SETS, ImageSet, load
 from .devices import keep_freed_memory, pick_device
-from .errors import FewShotError, OutOfTime
+from .errors import FewShotError, OutOfTime, choose
 from .evaluation import Evaluator
 from .experiments import EXPERIMENTS
 from .methods import METHODS
 from .recipes import SCALES, make_recipe
 from .recipes.recipe import as_text, flag
-from .records import RECORD, read_record
+from .records import RECORD, Record, read_record
 from .reproduce import reproduce
 from .results import Protocol
 from .runs import run
@@ -69,24 +69,28 @@ def _run(args: argparse.Namespace) -> None:
 def _evaluate(args: argparse.Namespace) -> None:
     record = read_record(args.folder)
     method, recipe = record.load_method(), record.recipe
-    everything = load(args.data or recipe.data, "unseen", recipe.image_size)
+    given = {name: getattr(args, name) for name in asdict(Protocol())}
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in [args.data] if args.data else recipe.targets or [recipe.data]:
+        evaluator = Evaluator(method, _test_images(record, name), args.device)
+        for protocol in dict.fromkeys(replace(p, **given) for p in recipe.tests_on(evaluator.data)):
+            results = evaluator.variants(protocol)
+            if args.json:
+                print(json.dumps(choose("variant", args.variant, results).to_json()))
+                return
+            print(*results.values(), sep="\n")
+
+
+def _test_images(record: Record, name: str) -> ImageSet:
+    everything = load(name, "unseen", record.recipe.image_size)
     data = record.unseen(everything)
     if left_out := len(everything.class_names) - len(data.class_names):
         _say(f"Left out {left_out} classes on which this run trained or validated.")
-    if data.hash != record["data"]["test"]["hash"]:
-        _say(
-            f"These images (hash {data.hash}) differ from the record's test images "
-            f"({record['data']['name']}, hash {record['data']['test']['hash']})."
-        )
-    given = {name: getattr(args, name) for name in asdict(Protocol())}
-    given = {name: value for name, value in given.items() if value is not None}
-    protocols = list(dict.fromkeys(replace(protocol, **given) for protocol in recipe.tests))
-    evaluator = Evaluator(method, data, args.device)
-    if args.json:
-        print(json.dumps(evaluator(protocols[0], args.variant).to_json()))
-        return
-    for protocol in protocols:
-        print(evaluator(protocol, args.variant))
+    tested = {result.data_hash: result.data for result in record.results}
+    if data.hash not in tested:
+        known = ", ".join(f"{name} with hash {value}" for value, name in tested.items())
+        _say(f"These images have hash {data.hash}, which differs from the record's: {known}.")
+    return data
 
 
 def _reproduce(args: argparse.Namespace) -> None:
@@ -123,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     testing.add_argument("--data", help="a data set's name, or a folder's path")
     for name in asdict(Protocol()):
         testing.add_argument(f"--{name}", type=int, metavar="N")
-    testing.add_argument("--variant", default="default", help="which of the method's predictions")
+    testing.add_argument("--variant", default="default", help="the one that --json prints")
     testing.add_argument("--json", action="store_true", help="print the first result as JSON")
 
     batch = command("reproduce", "Run the book's experiments that have no record yet.")

@@ -2,16 +2,36 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
+import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from .data import ImageSet, as_input
 from .evaluation import Evaluator
-from .methods import Method
-from .results import Protocol
+from .methods import Method, class_means
+from .methods.cmtl import CMTL
+from .recipes import Recipe
+from .results import Protocol, mean_and_interval
+from .samplers import EpisodeSampler
 from .training import Stage
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A trained method, with the images that it trained, validated and was tested on."""
+
+    recipe: Recipe
+    method: Method
+    train: ImageSet
+    val: ImageSet
+    test: ImageSet
+    device: torch.device
 
 
 def operations(method: Method, data: ImageSet, stage: Stage, device: torch.device) -> int:
@@ -24,4 +44,123 @@ def operations(method: Method, data: ImageSet, stage: Stage, device: torch.devic
     return counter.get_total_flops()
 
 
-DIAGNOSTICS: dict[str, Callable[[Evaluator, list[Protocol]], Any]] = {}
+def mean_pairwise_distance(points: Tensor) -> Tensor:
+    """Return the mean distance between two different rows of (..., P, D), over all of `...`."""
+    count = points.shape[-2]
+    first, second = torch.triu_indices(count, count, offset=1)
+    return torch.cdist(points, points)[..., first, second].mean()
+
+
+def ra_terms(support: Tensor, labels: Tensor, queries: Tensor, ways: int) -> Tensor:
+    """Return the mean distance between same-class queries, and that between prototypes.
+
+    Shapes: support (T, S, D), labels (S,), and queries (T, Q, D) in class order.
+    """
+    within = mean_pairwise_distance(queries.unflatten(1, (ways, -1)))
+    return torch.stack([within, mean_pairwise_distance(class_means(support, labels, ways))])
+
+
+def ra(subject: Subject) -> dict[str, Any]:
+    """FAN's Ra for each shot count, with its interval over 5 repeats of up to 500 episodes."""
+    data, recipe, found = subject.test, subject.recipe, {}
+    evaluator, ways = Evaluator(subject.method, data, subject.device), min(recipe.test_ways)
+    for shots in recipe.test_shots:
+        queries = min(30, int(data.class_sizes.min()) - shots)
+        sampler = EpisodeSampler(data, ways, shots, queries, recipe.test_seed)
+        labels, ratios = sampler.labels[: ways * shots].to(subject.device), []
+        episodes = min(500, recipe.test_episodes)
+        for repeat in range(5):
+            totals = torch.zeros(2, device=subject.device)
+            for rows in sampler.draw(repeat * episodes, episodes)[0].split(50):
+                features = evaluator.features(rows).flatten(2)
+                support, rest = features[:, : len(labels)], features[:, len(labels) :]
+                totals += len(rows) * ra_terms(support, labels, rest, ways)
+            ratios.append(float(totals[0] / totals[1]))
+        # Student's t for 5 values is 2.776, where many values would give 1.96.
+        mean, normal = mean_and_interval(np.array(ratios))
+        found[str(shots)] = {"mean": mean, "ci95": normal * 2.776 / 1.96, "queries": queries}
+    return found
+
+
+class FaultySupports(Evaluator):
+    """Spoils the first `count` supports of each class before the method sees them.
+
+    A support is mislabelled by taking another class's in its place, or else is replaced by its
+    counterpart in `corrupted`.
+    """
+
+    protocol: Protocol
+    count: int
+    corrupted: Evaluator | None
+
+    def features(self, rows: Tensor) -> Tensor:
+        ways, shots, features = self.protocol.ways, self.protocol.shots, super().features(rows)
+        for shot in range(self.count):
+            places = torch.arange(ways) * shots + shot
+            if self.corrupted:
+                features[:, places] = self.corrupted.features(rows[:, places])
+            else:
+                features[:, places] = features[:, places.roll(1 + shot % (ways - 1))]
+        return features
+
+
+def faulty_supports(subject: Subject) -> list[dict[str, Any]]:
+    """Results at the most shots as 0, 1 or 2 supports a class are mislabelled or made noisy."""
+    data, device = subject.test, subject.device
+    noise = torch.randint(
+        256, data.images.shape, generator=torch.Generator().manual_seed(0), dtype=torch.uint8
+    )
+    noisy = Evaluator(subject.method, replace(data, images=data.images // 2 + noise // 2), device)
+    evaluator = FaultySupports(subject.method, data, device)
+    last = subject.recipe.tests_on(data)[-1]
+    evaluator.protocol = replace(last, episodes=min(600, last.episodes))
+    cases = [("clean", 0), *((fault, n) for fault in ("mislabelled", "noisy") for n in (1, 2))]
+    results = []
+    for fault, count in cases:
+        evaluator.count = min(count, last.shots)
+        evaluator.corrupted = noisy if fault == "noisy" else None
+        result = replace(evaluator(evaluator.protocol), variant=fault).to_json()
+        results.append(result | {"faulty": evaluator.count})
+    return results
+
+
+def train_gap(subject: Subject) -> dict[str, Any]:
+    """Results of the validation protocol on the training classes and on the validation classes."""
+    protocol = subject.recipe.validation
+    return {
+        data.split: Evaluator(subject.method, data, subject.device)(protocol).to_json()
+        for data in (subject.train, subject.val)
+    }
+
+
+def tsne(subject: Subject) -> dict[str, Any]:
+    """A t-SNE map of up to 40 unit features from each of the first 5 tested classes."""
+    from sklearn.manifold import TSNE
+
+    data, method = subject.test, subject.method
+    count, starts = min(40, int(data.class_sizes.min())), torch.tensor(data.class_starts[:5])
+    rows = (starts[:, None] + torch.arange(count)).flatten()
+    part = method.transfer if isinstance(method, CMTL) else method
+    features = F.normalize(Evaluator(part, data, subject.device).features(rows).flatten(1))
+    mapper = TSNE(perplexity=min(20, len(rows) - 1), random_state=0)
+    points = mapper.fit_transform(features.cpu().numpy()).round().astype(int).reshape(-1, count, 2)
+    # One string a class keeps the record small.
+    texts = [" ".join(map(str, group.flatten())) for group in points]
+    return dict(zip(data.class_names, texts, strict=False))
+
+
+def transform_pairs(subject: Subject) -> list[dict[str, Any]]:
+    """CMTL's results when its auxiliary tasks use only two of its transforms."""
+    method, results = copy.copy(subject.method), []
+    if isinstance(method, CMTL):
+        for pair in combinations(method.tuning.transforms, 2):
+            method.tuning = replace(method.tuning, transforms=pair)
+            evaluator = Evaluator(method, subject.test, subject.device)
+            for protocol in subject.recipe.tests_on(subject.test):
+                results.append(replace(evaluator(protocol), variant="+".join(pair)).to_json())
+    return results
+
+
+DIAGNOSTICS: dict[str, Callable[[Subject], Any]] = {
+    measure.__name__: measure for measure in (ra, faulty_supports, train_gap, tsne, transform_pairs)
+}

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from .data import ImageSet, as_input
 from .devices import pick_device, spare_bytes
-from .errors import FewShotError, OutOfTime, choose
+from .errors import FewShotError, OutOfTime
 from .methods import Method
 from .results import Protocol, Result
 from .samplers import EpisodeSampler, task_generator
@@ -69,28 +69,26 @@ class Evaluator:
                 self._store[new], self._known[new] = self._embed(new), True
         return self._store[rows]
 
-    def _score(self, sampler: EpisodeSampler, variant: str, start: int, count: int) -> Tensor:
-        """Return each episode's count of right answers and its loss, as (count, 2)."""
-        adapt = choose("variant", variant, self.method.variants())
+    def _score(self, sampler: EpisodeSampler, start: int, count: int) -> dict[str, Tensor]:
+        """Return, for each variant, every episode's right answers and loss, as (count, 2)."""
         sizes = [sampler.ways * sampler.shots, sampler.ways * sampler.queries]
         support, queries = self.features(sampler.draw(start, count)[0]).split(sizes, dim=1)
         labels, truth = sampler.labels.to(self.device).split(sizes)
         generators = [task_generator(sampler.seed, i) for i in range(start, start + count)]
         with self._inference():
-            scores = adapt(support, labels, sampler.ways, generators)(queries)
+            scorers = self.method.variants(support, labels, sampler.ways, generators)
+            return {name: self._mark(score(queries), truth) for name, score in scorers.items()}
+
+    def _mark(self, scores: Tensor, truth: Tensor) -> Tensor:
         if scores.isnan().any():
             raise FewShotError(f"{type(self.method).__name__} gave NaN scores on {self.data.name}.")
-        losses = F.cross_entropy(scores.mT, truth.expand(count, -1), reduction="none").mean(1)
-        return torch.stack([(scores.argmax(-1) == truth).sum(1), losses], dim=1).cpu()
+        losses = F.cross_entropy(scores.mT, truth.expand(len(scores), -1), reduction="none")
+        return torch.stack([(scores.argmax(-1) == truth).sum(1), losses.mean(1)], dim=1).cpu()
 
-    def __call__(
-        self,
-        protocol: Protocol,
-        variant: str = "default",
-        progress: Path | None = None,
-        deadline: float = math.inf,
-    ) -> Result:
-        """Return the result of one protocol.
+    def variants(
+        self, protocol: Protocol, progress: Path | None = None, deadline: float = math.inf
+    ) -> dict[str, Result]:
+        """Return the result of each of the method's variants under one protocol.
 
         With a `progress` folder, which must belong to this method's weights, finished episodes
         are saved there and are not scored again. `deadline` is a `time.monotonic` value.
@@ -98,27 +96,35 @@ class Evaluator:
         ways, shots, queries = protocol.ways, protocol.shots, protocol.queries
         sampler = EpisodeSampler(self.data, ways, shots, queries, protocol.seed)
         identity = episodes_hash(sampler, protocol.episodes)
-        file = progress / f"{identity}-{variant}.safetensors" if progress else None
-        done = [torch.empty(0, 2)]
+        file, done = progress / f"test-{identity}.safetensors" if progress else None, {}
         if file and file.exists():
-            done = [load_tensors(file, "Delete it to score those episodes again.")[0]["scored"]]
-        first, saved_at = len(done[0]), time.monotonic()
+            saved, info = load_tensors(file, "Delete it to score those episodes again.")
+            done = {name: saved[name] for name in info["variants"]}
+        first, saved_at = len(done.get("default", ())), time.monotonic()
         values_per_task = len(sampler.labels) * self._shape.numel()
-        at_once = min(max(1, self._piece // values_per_task), 500)
+        at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
         with tqdm(total=protocol.episodes, initial=first, unit="task", leave=False, delay=2) as bar:
             for start in range(first, protocol.episodes, at_once):
                 count = min(at_once, protocol.episodes - start)
-                done.append(self._score(sampler, variant, start, count))
+                for name, marks in self._score(sampler, start, count).items():
+                    done[name] = torch.cat([done.get(name, marks[:0]), marks])
                 bar.update(count)
                 now, finished = time.monotonic(), start + count == protocol.episodes
                 if file and (finished or now > min(deadline, saved_at + SAVE_SECONDS)):
-                    save_tensors(file, {"scored": torch.cat(done)}, {})
+                    save_tensors(file, done, {"variants": list(done)})
                     saved_at = now
                 if now > deadline and not finished:
                     raise OutOfTime(f"Stopped after {start + count} test episodes.")
-        correct, losses = torch.cat(done).double().numpy().T
-        name, loss = self.data.name, round(float(losses.mean()), 6)
-        return Result(name, self.data.hash, variant, protocol, identity, loss, correct.astype(int))
+        data, results = self.data, {}
+        source = f"{data.name}/{data.split}" if data.split in ("train", "val") else data.name
+        for name, marks in done.items():
+            correct, loss = marks[:, 0].long().numpy(), round(float(marks[:, 1].double().mean()), 6)
+            results[name] = Result(source, data.hash, name, protocol, identity, loss, correct)
+        return results
+
+    def __call__(self, protocol: Protocol) -> Result:
+        """Return the method's result under one protocol."""
+        return self.variants(protocol)["default"]
 
 
 def episodes_hash(sampler: EpisodeSampler, episodes: int) -> str:

@@ -28,6 +28,14 @@ def class_fingerprints(*sets: ImageSet) -> str:
     return base64.b64encode(packed).decode()
 
 
+def without_classes(data: ImageSet, fingerprints: str) -> ImageSet:
+    """Return `data` less every class that holds one of the fingerprinted images."""
+    packed = base64.b64decode(fingerprints)
+    seen = [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
+    known = np.logical_or.reduceat(np.isin(data.digests >> 2, seen), data.class_starts)
+    return data.select(np.flatnonzero(~known)) if known.any() else data
+
+
 @dataclass(frozen=True)
 class Record:
     """One run's record. `record["steps"]` reads any field of the JSON."""
@@ -48,19 +56,19 @@ class Record:
         """Every test result."""
         return [Result.from_json(entry) for entry in self["results"]]
 
-    def result(self, shots: int, ways: int = 5, variant: str = "default") -> Result:
-        """Return the result for one shape of task."""
-        found = {(r.protocol.shots, r.protocol.ways, r.variant): r for r in self.results}
-        if (shots, ways, variant) not in found:
-            raise FewShotError(f"This record's (shots, ways, variant) are: {list(found)}.")
-        return found[shots, ways, variant]
+    def result(
+        self, shots: int, ways: int = 5, variant: str = "default", data: str | None = None
+    ) -> Result:
+        """Return the result for one shape of task, on `data` or else the first data set tested."""
+        found = {(r.protocol.shots, r.protocol.ways, r.variant, r.data): r for r in self.results}
+        key = shots, ways, variant, data or self["results"][0]["data"]
+        if key not in found:
+            raise FewShotError(f"This record's (shots, ways, variant, data) are: {list(found)}.")
+        return found[key]
 
     def unseen(self, data: ImageSet) -> ImageSet:
         """Return `data` without the classes on which this run trained or validated."""
-        packed = base64.b64decode(self["data"]["seen_classes"])
-        seen = [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
-        known = np.logical_or.reduceat(np.isin(data.digests >> 2, seen), data.class_starts)
-        return data.select(np.flatnonzero(~known)) if known.any() else data
+        return without_classes(data, self["data"]["seen_classes"])
 
     def load_method(self) -> Method:
         """Return the trained method, on the CPU and in eval mode."""

@@ -1,11 +1,13 @@
 """Carry out a recipe from its data to its record."""
 
+import hashlib
+import json
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,23 @@ import torch
 from filelock import FileLock, Timeout
 
 from . import provenance
-from .data import ImageSet, load, public_name
+from .data import ImageSet, load
 from .devices import describe, pick_device
-from .diagnostics import DIAGNOSTICS, operations
+from .diagnostics import DIAGNOSTICS, Subject, operations
 from .errors import FewShotError, choose
 from .evaluation import Evaluator
 from .methods import Method
 from .recipes import Recipe, follows_paper
-from .records import FORMAT, RECORD, WEIGHTS, Record, class_fingerprints, read_record, write_record
+from .records import (
+    FORMAT,
+    RECORD,
+    WEIGHTS,
+    Record,
+    class_fingerprints,
+    read_record,
+    without_classes,
+    write_record,
+)
 from .samplers import EpisodeSampler
 from .training import Progress, train
 from .training.checkpoint import require_same_run
@@ -65,26 +76,33 @@ def run(
             "A record cannot rebuild a subclass, so leave `out` out. To keep checkpoints of one, "
             "call `train` with `checkpoint`."
         )
-    sets = {
-        split: load(recipe.data, split, recipe.image_size) for split in ("train", "val", "test")
-    }
-    _check(recipe, sets)
+    size, splits = recipe.image_size, ("train", "val", "test")
+    sets = {split: load(recipe.data, split, size) for split in splits}
+    seen = class_fingerprints(sets["train"], sets["val"])
+    targets = [without_classes(load(name, "unseen", size), seen) for name in recipe.targets]
+    tested = targets if targets and recipe.test_split == "test" else [sets[recipe.test_split]]
     method = recipe.build(len(sets["train"].class_names), kind)
-    identity = {
-        "config": replace(recipe, data=public_name(recipe.data)).to_json(),
-        "data": {"name": sets["train"].name} | {split: _summary(d) for split, d in sets.items()},
+    _check(recipe, method, sets, tested)
+    data: dict[str, Any] = {"name": sets["train"].name} | {
+        split: _summary(sets[split]) for split in splits
     }
+    data["targets"] = {target.name: _summary(target) for target in targets}
+    identity = {"config": recipe.public().to_json(), "data": data}
+
     folder = Path(out) if out else None
+    scratch = folder / UNFINISHED if folder else None
     with _locked(folder) if folder else nullcontext():
         if folder and (finished := _finished(folder, identity)):
             log(f"{folder} already holds this run.")
             return Run(finished.load_method(), finished)
-        scratch = folder / UNFINISHED if folder else None
-        stages: dict[str, Progress] = {}
+        stages = {}
         for stage in recipe.stages:
-            log(f"Training {recipe.method} for {stage.steps} steps on {describe(device)}.")
-            stages[stage.name] = train(
-                method.stage(stage.name),
+            if (part := method.stage(stage.name)) is None:
+                continue
+            log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
+            method.begin_stage(stage.name)
+            progress = train(
+                part,
                 sets["train"],
                 sets["val"],
                 stage,
@@ -97,26 +115,30 @@ def run(
                 compile=compile,
                 log=log,
             )
-        evaluator = Evaluator(method, sets["test"], device)
+            stages[stage.name] = _stage_summary(
+                progress, operations(part, sets["train"], stage, device)
+            )
+        # Unfinished tests are kept apart for each run, so that no other run can take them up.
+        tests = scratch / _digest(identity) if scratch else None
         results = [
-            evaluator(protocol, variant, scratch, deadline).to_json()
-            for variant in method.variants()
-            for protocol in recipe.tests
+            r for d in tested for r in _test(recipe, Evaluator(method, d, device), tests, deadline)
         ]
+        subject = Subject(recipe, method, sets["train"], sets["val"], tested[0], device)
         fields = {
             "format": FORMAT,
             "method": kind.__name__ if kind else recipe.method,
-            "scale": _scale(recipe, sets),
+            "scale": _scale(recipe, [*sets.values(), *targets]),
             "seed": recipe.seed,
             "device": describe(device),
-            **_training_summary(recipe, method, sets["train"], stages, device),
+            **_totals(stages.values()),
+            "parameters": sum(parameter.numel() for parameter in method.parameters()),
+            "stages": stages,
             "config": identity["config"],
-            "data": identity["data"]
-            | {"seen_classes": class_fingerprints(sets["train"], sets["val"])},
+            "data": data | {"seen_classes": seen},
             "versions": provenance.versions(),
             "commit": commit,
             "results": results,
-            "diagnostics": {n: DIAGNOSTICS[n](evaluator, recipe.tests) for n in recipe.diagnostics},
+            "diagnostics": {name: DIAGNOSTICS[name](subject) for name in recipe.diagnostics},
         }
         if folder is None:
             return Run(method.eval(), Record(fields))
@@ -125,17 +147,29 @@ def run(
         return Run(method.eval(), record)
 
 
-def _check(recipe: Recipe, sets: dict[str, ImageSet]) -> None:
-    """Fail before any training if the data cannot supply an episode that the run will need."""
+def _test(
+    recipe: Recipe, evaluator: Evaluator, progress: Path | None, deadline: float
+) -> Iterator[dict[str, Any]]:
+    for protocol in recipe.tests_on(evaluator.data):
+        for result in evaluator.variants(protocol, progress, deadline).values():
+            yield result.to_json()
+
+
+def _check(
+    recipe: Recipe, method: Method, sets: dict[str, ImageSet], tested: list[ImageSet]
+) -> None:
+    """Fail before any training if an episode that the run will need cannot be had."""
     for name in recipe.diagnostics:
         choose("diagnostic", name, DIAGNOSTICS)
+    tests = [(data, protocol) for data in tested for protocol in recipe.tests_on(data)]
     flags = "--ways, --shots, --queries, --batch-size"
     try:
         for stage in recipe.stages:
             stage.sampler(sets["train"], recipe.seed)
         flags = "--test-ways, --test-shots, --test-queries"
-        for split, protocol in [("val", recipe.validation), *(("test", p) for p in recipe.tests)]:
-            EpisodeSampler(sets[split], protocol.ways, protocol.shots, protocol.queries)
+        for data, protocol in [(sets["val"], recipe.validation), *tests]:
+            EpisodeSampler(data, protocol.ways, protocol.shots, protocol.queries)
+            method.require_ways(protocol.ways)
     except FewShotError as error:
         raise FewShotError(f"{error} The flags are {flags}.") from None
 
@@ -165,6 +199,7 @@ def _finished(folder: Path, identity: dict[str, Any]) -> Record | None:
         return record
     ours = [folder / UNFINISHED / f"{name}.safetensors" for name in identity["config"]["stages"]]
     others = [*folder.glob(WEIGHTS), *folder.glob(f"{UNFINISHED}/[!.]*")]
+    ours.append(folder / UNFINISHED / _digest(identity))
     if others and not ours[0].exists():
         raise FewShotError(
             f"{others[0]} belongs to a different run, or this run's {ours[0]} is missing. "
@@ -177,30 +212,31 @@ def _summary(data: ImageSet) -> dict[str, Any]:
     return {"classes": len(data.class_names), "images": len(data), "hash": data.hash}
 
 
-def _scale(recipe: Recipe, sets: dict[str, ImageSet]) -> str:
-    whole = all(data.complete for data in sets.values())
+def _digest(identity: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _scale(recipe: Recipe, sets: list[ImageSet]) -> str:
+    whole = all(data.complete for data in sets)
     short = recipe.scale == "paper" and not (whole and follows_paper(recipe))
     return "reduced" if short else recipe.scale
 
 
-def _training_summary(
-    recipe: Recipe, method: Method, data: ImageSet, done: dict[str, Progress], device: torch.device
-) -> dict[str, Any]:
-    stages: dict[str, dict[str, Any]] = {
-        stage.name: {
-            "steps": done[stage.name].step,
-            "best_step": done[stage.name].best_step,
-            "operations_per_step": operations(method.stage(stage.name), data, stage, device),
-            "curve": done[stage.name].curve,
-        }
-        for stage in recipe.stages
+def _stage_summary(progress: Progress, operations_per_step: int) -> dict[str, Any]:
+    return {
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "seconds": round(progress.seconds, 1),
+        "operations_per_step": operations_per_step,
+        "curve": progress.curve,
     }
-    steps = sum(done[name].step for name in stages)
-    work = sum(done[name].step * stages[name]["operations_per_step"] for name in stages)
+
+
+def _totals(stages: Collection[dict[str, Any]]) -> dict[str, float]:
+    steps = sum(stage["steps"] for stage in stages)
+    work = sum(stage["steps"] * stage["operations_per_step"] for stage in stages)
     return {
         "steps": steps,
-        "train_seconds": round(sum(progress.seconds for progress in done.values()), 1),
-        "operations_per_step": work // steps,
-        "parameters": sum(parameter.numel() for parameter in method.parameters()),
-        "stages": stages,
+        "train_seconds": round(sum(stage["seconds"] for stage in stages), 1),
+        "operations_per_step": work // max(steps, 1),
     }

@@ -2,11 +2,37 @@
 
 from .base import Method, Scorer
 from .baseline import Baseline
+from .baseline_plus import BaselinePlus
+from .cmtl import CMTL
+from .dn4 import DN4
+from .fan import FAN
+from .gnn import GNN
+from .maml import MAML
+from .matching import MatchingNet
+from .mcp import MCP
+from .mmbogec import MMBOGEC
+from .pretrained import Pretrained
 from .protonet import ProtoNet, class_means
+from .relation import RelationNet
+from .simpleshot import SimpleShot
+from .wpnet import WPNet
 
 METHODS: dict[str, type[Method]] = {
     "protonet": ProtoNet,
+    "fan": FAN,
+    "wpnet": WPNet,
+    "mmbogec": MMBOGEC,
+    "mcp": MCP,
+    "cmtl": CMTL,
+    "matching": MatchingNet,
+    "relation": RelationNet,
+    "maml": MAML,
     "baseline": Baseline,
+    "baseline++": BaselinePlus,
+    "simpleshot": SimpleShot,
+    "dn4": DN4,
+    "gnn": GNN,
+    "pretrained": Pretrained,
 }
 
-__all__ = ["METHODS", "Baseline", "Method", "ProtoNet", "Scorer", "class_means"]
+__all__ = ["METHODS", "Method", "ProtoNet", "Scorer", "class_means"]

@@ -9,7 +9,6 @@ from ..losses import Terms, classification
 from ..samplers import Episode
 
 Scorer = Callable[[Tensor], Tensor]
-Adapter = Callable[[Tensor, Tensor, int, Sequence[Generator]], Scorer]
 
 
 class Method(nn.Module):
@@ -43,10 +42,18 @@ class Method(nn.Module):
         scorer = self.adapt(support[None], support_labels, episode.ways)
         return scorer(queries[None])[0], query_labels
 
-    def variants(self) -> dict[str, Adapter]:
-        """Return the ways of predicting that a record reports, by name."""
-        return {"default": self.adapt}
+    def variants(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> dict[str, Scorer]:
+        """Return every scorer that a record reports, by name: `adapt`'s, and any of its parts."""
+        return {"default": self.adapt(support, labels, ways, generators)}
 
-    def stage(self, name: str) -> "Method":
-        """Return the part that a recipe's stage of this name trains: by default, everything."""
+    def require_ways(self, ways: int) -> None:
+        """Raise `FewShotError` if the method cannot score tasks of this many classes."""
+
+    def stage(self, name: str) -> "Method | None":
+        """Return the part that a recipe's stage of this name trains, or None to skip the stage."""
         return self
+
+    def begin_stage(self, name: str) -> None:
+        """Prepare a stage from the earlier ones, for example by copying their weights."""

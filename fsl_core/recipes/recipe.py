@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..data import ImageSet, public_name
 from ..errors import FewShotError, choose
 from ..methods import METHODS, Method
 from ..results import Protocol
@@ -31,6 +32,8 @@ class Recipe:
 
     Every pair of `test_ways` and `test_shots` is tested. `seed` drives the initial weights and
     the training batches only, so that runs with different seeds share their test episodes.
+    A `test_split` of "val" is for choosing settings. `targets` are other data sets, tested in
+    place of the training data's own test classes.
     """
 
     method: str
@@ -46,6 +49,8 @@ class Recipe:
     test_queries: int = 15
     test_episodes: int = 2000
     test_seed: int = 0
+    test_split: str = "test"
+    targets: tuple[str, ...] = ()
     diagnostics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -53,6 +58,7 @@ class Recipe:
             raise FewShotError(
                 f"image_size must be {MIN_IMAGE_SIZE} or more, not {self.image_size}."
             )
+        choose("test_split", self.test_split, dict.fromkeys(("test", "val")))
         if min(self.seed, self.test_seed) < 0:
             raise FewShotError("A seed must be 0 or more.")
         if not (self.test_ways and self.test_shots):
@@ -65,6 +71,18 @@ class Recipe:
         return [
             Protocol(ways, shots, *rest) for ways in self.test_ways for shots in self.test_shots
         ]
+
+    def tests_on(self, data: ImageSet) -> list[Protocol]:
+        """Return `tests`, with fewer queries on a target whose smallest class cannot supply all."""
+        spare = int(data.class_sizes.min(initial=10**9)) - max(self.test_shots)
+        if self.targets and 0 < spare < self.test_queries:
+            return replace(self, test_queries=spare).tests
+        return self.tests
+
+    def public(self) -> "Recipe":
+        """Return a copy that names its data without any local path."""
+        targets = tuple(map(public_name, self.targets))
+        return replace(self, data=public_name(self.data), targets=targets)
 
     @property
     def validation(self) -> Protocol:
@@ -90,6 +108,10 @@ class Recipe:
             flat |= {prefix + name: getattr(stage, name) for name in _STAGE_TYPES}
         return flat
 
+    def has(self, setting: str) -> bool:
+        """Return whether `override` knows a setting."""
+        return setting in self.settings() or (setting in _STAGE_TYPES and bool(self.stages))
+
     def override(self, **settings: Any) -> "Recipe":
         """Return a copy with other settings, given as values or as a command line's text.
 
@@ -98,7 +120,7 @@ class Recipe:
         recipe, options = self, method_options(self.method)
         for key, value in settings.items():
             stage_name, _, name = key.rpartition(".")
-            if name in _STAGE_TYPES and stage_name in ("", *(s.name for s in self.stages)):
+            if name in _STAGE_TYPES and any(stage_name in ("", s.name) for s in self.stages):
                 change = {name: _convert(key, value, _STAGE_TYPES[name])}
                 stages = [
                     replace(stage, **change) if stage_name in ("", stage.name) else stage

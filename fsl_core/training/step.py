@@ -11,7 +11,7 @@ from ..backbones import Backbone
 from ..data import as_input
 from ..devices import half_precision
 from ..losses import Terms
-from ..methods import METHODS, Method
+from ..methods import Method
 from ..samplers import BatchSampler, EpisodeSampler
 from .stage import OPTIMIZERS, Stage
 
@@ -65,7 +65,7 @@ class Step:
         self.scaler = torch.amp.GradScaler(enabled=half_precision(device) == torch.float16)
         # A graph replays kernels and skips all Python, which only the package's own methods are
         # known to allow. A reader's subclass runs step by step.
-        self._use_graph = cuda and type(method) in METHODS.values()
+        self._use_graph = cuda and type(method).__module__.startswith("fsl_core.")
         self._graph: torch.cuda.CUDAGraph | None = None
         self._calls = 0
 

@@ -1,0 +1,125 @@
+"""CMTL (Du et al. 2023): fuse a transfer learner with a metric learner tuned to each task."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Generator, Tensor
+
+from ...errors import choose
+from ...losses import mean_prediction
+from ..base import Method, Scorer
+from ..gnn import GNN
+from ..protonet import ProtoNet
+from .auxiliary import FineTuning
+from .compression import TransferBranch
+
+
+class CMTL(Method):
+    """Adds the predictions of a compressed transfer branch and a fine-tuned metric branch."""
+
+    def __init__(
+        self,
+        classes: int,
+        image_size: int,
+        backbone: str = "resnet10",
+        metric: str = "gnn",
+        pretrain_loss: str = "compression",
+        head_loss: str = "compression",
+        head_epochs: int = 100,
+        head_start: str = "means",
+        task_ways: int = 5,
+        graph_width: int = 96,
+        warm_start: bool = True,
+        transforms: tuple[str, ...] = ("gamma", "crop", "colour"),
+        tune_images: int = 25,
+        tune_steps: int = 20,
+        tune_blocks: int = 5,
+        tune_optimizer: str = "adam",
+        tune_lr: float = 1e-3,
+        redraw: bool = False,
+    ) -> None:
+        super().__init__()
+        self.transfer = TransferBranch(
+            classes, image_size, backbone, pretrain_loss, head_loss, head_epochs, head_start
+        )
+        kinds: dict[str, Callable[[], Method | None]] = {
+            "gnn": lambda: GNN(image_size, backbone, task_ways, graph_width),
+            "protonet": lambda: ProtoNet(backbone),
+            "none": lambda: None,
+        }
+        self.metric = choose("metric", metric, kinds)()
+        self.tuning = FineTuning(
+            transforms, tune_images, tune_steps, tune_blocks, tune_optimizer, tune_lr, redraw
+        )
+        self.warm_start, self.image_shape = warm_start, (3, image_size, image_size)
+
+    def stage(self, name: str) -> Method | None:
+        return self.transfer if name == "transfer" else self.metric
+
+    def begin_stage(self, name: str) -> None:
+        if name == "metric" and self.metric and self.warm_start:
+            self.metric.backbone.load_state_dict(self.transfer.backbone.state_dict())
+
+    def require_ways(self, ways: int) -> None:
+        if self.metric:
+            self.metric.require_ways(ways)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Return the transfer branch's feature, followed by the pixels that tuning starts from."""
+        features = self.transfer.embed(images)
+        return torch.cat([features, images.flatten(1)], dim=1) if self.metric else features
+
+    def _features(self, embedded: Tensor) -> Tensor:
+        return embedded[..., : self.transfer.class_vectors.shape[1]]
+
+    def _images(self, embedded: Tensor) -> Tensor:
+        return embedded[..., self.transfer.class_vectors.shape[1] :].unflatten(-1, self.image_shape)
+
+    def variants(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> dict[str, Scorer]:
+        head = self.transfer.adapt(self._features(support), labels, ways, generators)
+
+        def transfer(queries: Tensor) -> Tensor:
+            return head(self._features(queries))
+
+        if self.metric is None:
+            return {"default": transfer}
+        untuned = self._untuned(self.metric, support, labels, ways)
+        tuned = untuned
+        if self.tuning.transforms:
+            tuned = self._tuned(self.metric, support, labels, ways, generators)
+        return {
+            "default": lambda queries: mean_prediction([transfer(queries), tuned(queries)]),
+            "transfer": transfer,
+            "metric": tuned,
+            "untuned metric": untuned,
+            "untuned": lambda queries: mean_prediction([transfer(queries), untuned(queries)]),
+        }
+
+    def adapt(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> Scorer:
+        return self.variants(support, labels, ways, generators)["default"]
+
+    def _untuned(self, metric: Method, support: Tensor, labels: Tensor, ways: int) -> Scorer:
+        def embed(embedded: Tensor) -> Tensor:
+            return torch.stack([metric.embed(images) for images in self._images(embedded)])
+
+        return lambda queries: metric.adapt(embed(support), labels, ways)(embed(queries))
+
+    def _tuned(
+        self,
+        metric: Method,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator],
+    ) -> Scorer:
+        tasks = zip(
+            self._images(support), generators or [Generator() for _ in support], strict=True
+        )
+        scorers = [self.tuning(metric, images, labels, ways, drawer) for images, drawer in tasks]
+        return lambda queries: torch.stack(
+            [score(images) for score, images in zip(scorers, self._images(queries), strict=True)]
+        )

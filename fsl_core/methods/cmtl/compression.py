@@ -1,0 +1,69 @@
+"""CMTL's transfer branch, and the self-compression loss of Wang, Liu, Ye and Yu (2020)."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+
+from ...errors import choose
+from ...losses import Terms, classification
+from ...samplers import Batch
+from ..base import Scorer
+from ..baseline_plus import BaselinePlus, cosines
+
+# How far each class vector is moved towards the true class's, from the gap between their cosines.
+PULLS = {
+    "compression": lambda gap: 3 * gap.abs().detach(),
+    "constant": lambda gap: gap.new_ones(gap.shape),
+    "softmax": lambda gap: gap.new_zeros(gap.shape),
+}
+PREDICTION_SCALE = 5
+
+
+def compressed_cosines(weights: Tensor, features: Tensor, labels: Tensor, loss: str) -> Tensor:
+    """Return each feature's cosine with normalise(w_i + a_i w_c), where c is its true class.
+
+    Shapes: weights (..., ways, D), features (..., B, D) and labels (..., B) give (..., B, ways).
+    """
+    true_class = F.one_hot(labels, weights.shape[-2]).to(features.dtype)
+    s = cosines(weights, features)
+    s_c = (s * true_class).sum(-1, keepdim=True)
+    w_dot_w_c = true_class @ cosines(weights, weights)
+    a = PULLS[loss](s_c - s)
+    return (s + a * s_c) / (1 + a**2 + 2 * a * w_dot_w_c).clamp_min(1e-12).sqrt()
+
+
+class TransferBranch(BaselinePlus):
+    """Baseline++ with a choice of loss for pre-training and for each task's head (BL-SSL)."""
+
+    def __init__(
+        self,
+        classes: int,
+        image_size: int,
+        backbone: str | nn.Module = "resnet10",
+        pretrain_loss: str = "compression",
+        head_loss: str = "compression",
+        head_epochs: int = 100,
+        head_start: str = "means",
+    ) -> None:
+        scale = 30 if classes <= 200 else 10
+        super().__init__(classes, image_size, backbone, scale, head_epochs, head_start)
+        for loss in (pretrain_loss, head_loss):
+            choose("loss", loss, PULLS)
+        self.pretrain_loss, self.head_loss = pretrain_loss, head_loss
+
+    def loss(self, batch: Batch) -> Terms:
+        w, features = self.class_vectors, self.embed(batch.images)
+        moved = compressed_cosines(w, features, batch.labels, self.pretrain_loss)
+        mean_cosine = (cosines(w, w).sum() - len(w)) / (len(w) * (len(w) - 1))
+        terms = classification(self.cosine_scale * moved, batch.labels)
+        return terms | {"class_cosine": mean_cosine}
+
+    def head_logits(self, weights: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        return 30 * compressed_cosines(weights, features, labels, self.head_loss)
+
+    def adapt(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> Scorer:
+        weights = self.fit(support, labels, ways, generators)
+        return lambda queries: PREDICTION_SCALE * cosines(weights, queries)

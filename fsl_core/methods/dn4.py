@@ -1,0 +1,64 @@
+"""DN4 (Li et al. 2019): match a query's local descriptors with those of each class."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+
+from ..backbones import Backbone, conv4
+from .base import Method, Scorer
+
+
+def descriptor_backbone(pools: int) -> Backbone:
+    """Return Conv4 with leaky ReLUs, fewer pools, and weights drawn from a normal distribution."""
+    backbone = conv4(pools=pools, leak=0.2)
+    for module in backbone.modules():
+        if isinstance(module, nn.Conv2d):
+            nn.init.normal_(module.weight, std=0.02)
+    return backbone
+
+
+def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
+    """Sum, over a query's descriptors, the largest cosines with one class's descriptors.
+
+    Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
+    """
+    cosines = queries.flatten(1, 2) @ pool.mT
+    nearest = cosines.topk(min(neighbours, pool.shape[1]), sorted=False).values
+    return nearest.sum(-1).unflatten(1, queries.shape[1:3]).sum(-1)
+
+
+def _class_sizes(labels: Tensor, ways: int) -> list[int]:
+    # A CUDA graph cannot read labels back, but it holds a training episode, whose classes are even.
+    if labels.is_cuda and torch.cuda.is_current_stream_capturing():
+        return [len(labels) // ways] * ways
+    return labels.bincount(minlength=ways).tolist()
+
+
+def descriptor_scorer(support: Tensor, labels: Tensor, ways: int, neighbours: int) -> Scorer:
+    """Pool each class's support descriptors (T, S, M, C), and score queries against the pools."""
+    by_class = F.normalize(support, dim=-1).index_select(1, labels.argsort(stable=True))
+    pools = [part.flatten(1, 2) for part in by_class.split(_class_sizes(labels, ways), dim=1)]
+
+    def score(queries: Tensor) -> Tensor:
+        unit = F.normalize(queries, dim=-1)
+        return torch.stack([image_to_class(unit, pool, neighbours) for pool in pools], dim=-1)
+
+    return score
+
+
+class DN4(Method):
+    """Scores a class by the nearest neighbours that it offers to each part of the query."""
+
+    def __init__(self, pools: int = 2, neighbours: int = 3) -> None:
+        super().__init__()
+        self.backbone, self.neighbours = descriptor_backbone(pools), neighbours
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.backbone(images).flatten(2).mT
+
+    def adapt(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> Scorer:
+        return descriptor_scorer(support, labels, ways, self.neighbours)

@@ -1,0 +1,78 @@
+"""FAN, the feature aggregation network: subtract a learned bias from each feature."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from ..backbones import Backbone, conv, output_shape, residual_stages
+from ..errors import choose
+from ..losses import Terms, classification
+from ..samplers import Episode
+from .protonet import ProtoNet, class_means
+
+REDUCTIONS = {"mean": torch.mean, "sum": torch.sum, "none": None}
+
+
+def feature_path(image_size: int, width: int, stem_stride: int) -> Backbone:
+    """Return f: a narrow ResNet-18, a 4 x 4 average pool and a linear layer to `width` values."""
+    stem = nn.Sequential(conv(3, 16, 7, stem_stride), nn.BatchNorm2d(16), nn.ReLU())
+    path = Backbone(stem, *residual_stages((16, 32, 64, 256), blocks=2))
+    side = output_shape(path, image_size)[-1]
+    path.extend([nn.AvgPool2d(min(4, side), stride=1), nn.Flatten()])
+    return Backbone(*path, nn.Linear(output_shape(path, image_size).numel(), width))
+
+
+def bias_path(signed: bool) -> Backbone:
+    """Return b: four blocks of convolution, max pool and ReLU, the last ReLU left out if signed."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise((3, 16, 16, 16, 64)):
+        layers += [conv(inputs, outputs, bias=True), nn.MaxPool2d(2), nn.ReLU()]
+    return Backbone(*(layers[:-1] if signed else layers), nn.Flatten())
+
+
+def bias_targets(features: Tensor, episode: Episode) -> Tensor:
+    """Return f - mu for each query, where mu is the mean of f over its class's supports."""
+    support, queries = episode.split(features)
+    support_labels, query_labels = episode.split(episode.labels)
+    return queries - class_means(support, support_labels, episode.ways)[query_labels]
+
+
+class FAN(ProtoNet):
+    """Embeds an image as f - b, where b learns the feature's offset from its class's mean."""
+
+    def __init__(
+        self,
+        image_size: int,
+        bias: bool = True,
+        squared_error: str = "mean",
+        detach_target: bool = False,
+        signed_bias: bool = False,
+        stem_stride: int = 2,
+    ) -> None:
+        width = 64 * (image_size // 16) ** 2
+        super().__init__(feature_path(image_size, width, stem_stride), "euclidean")
+        self.bias_path = bias_path(signed_bias) if bias else None
+        self.reduce = choose("squared_error", squared_error, REDUCTIONS)
+        self.detach_target = detach_target
+
+    def paths(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return f and b, each (N, D). Without a bias path, b is zero."""
+        f = self.backbone(images)
+        return f, torch.zeros_like(f) if self.bias_path is None else self.bias_path(images)
+
+    def embed(self, images: Tensor) -> Tensor:
+        f, b = self.paths(images)
+        return f - b
+
+    def loss(self, episode: Episode) -> Terms:
+        f, b = self.paths(episode.images)
+        terms = classification(*self.score_episode(f - b, episode))
+        terms["loss"] = terms["loss"] / math.log(2)
+        if self.reduce is not None:
+            target = bias_targets(f.detach() if self.detach_target else f, episode)
+            error = episode.split(b)[1] - target
+            terms["squared_error"] = self.reduce(error.square(), -1).mean()
+            terms["loss"] = terms["loss"] + terms["squared_error"]
+        return terms

@@ -1,0 +1,35 @@
+"""What MAML and the GNN share: weights that fix the number of ways."""
+
+from ..errors import FewShotError
+from ..losses import Terms, classification
+from ..samplers import Episode
+from .base import Method
+
+
+class FixedWays(Method):
+    """A method built for `task_ways` classes, which need not treat them symmetrically.
+
+    A training episode with a multiple of that many ways is cut into several tasks, which makes
+    the batch of tasks that these methods train on.
+    """
+
+    task_ways: int
+
+    def require_ways(self, ways: int) -> None:
+        if ways != self.task_ways:
+            raise FewShotError(
+                f"This {type(self).__name__} is tied to {self.task_ways} ways and cannot score "
+                f"{ways}. Use {self.task_ways}, or train one with --task-ways {ways}."
+            )
+
+    def loss(self, episode: Episode) -> Terms:
+        tasks, spare = divmod(episode.ways, self.task_ways)
+        if spare:
+            raise FewShotError(
+                f"--ways must be a multiple of {self.task_ways}, not {episode.ways}."
+            )
+        parts = episode.split(self.embed(episode.images))
+        support, queries = (part.unflatten(0, (tasks, -1)) for part in parts)
+        labels, truth = (part.view(tasks, -1)[0] for part in episode.split(episode.labels))
+        scores = self.adapt(support, labels, self.task_ways)(queries)
+        return classification(scores.flatten(0, 1), truth.repeat(tasks))

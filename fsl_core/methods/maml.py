@@ -1,0 +1,78 @@
+"""MAML (Finn, Abbeel and Levine 2017): learn weights that a few gradient steps can adapt."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+from torch.func import grad, vmap
+
+from .base import Scorer
+from .fixed_ways import FixedWays
+
+Weights = dict[str, Tensor]
+
+
+def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
+    """Run Conv4 and a linear head, normalising all images by the first `supports` of them.
+
+    The usual code normalises queries with their own batch's statistics, which lets each query's
+    score depend on the others.
+    """
+    x = images
+    for i in range(4):
+        x = F.conv2d(x, weights[f"conv{i}"], padding=1)
+        variance, mean = torch.var_mean(x[:supports], (0, 2, 3), correction=0, keepdim=True)
+        gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
+        x = F.max_pool2d(x * gain + (weights[f"shift{i}"] - mean * gain), 2).relu()
+    return x.flatten(1) @ weights["head"].T + weights["bias"]
+
+
+class MAML(FixedWays):
+    """Adapts all its weights to each task by gradient descent on the supports."""
+
+    def __init__(
+        self,
+        image_size: int,
+        task_ways: int = 5,
+        width: int = 32,
+        inner_lr: float = 0.01,
+        inner_steps: int = 5,
+        test_inner_steps: int = 10,
+        first_order: bool = False,
+    ) -> None:
+        super().__init__()
+        self.task_ways, self.inner_lr, self.first_order = task_ways, inner_lr, first_order
+        self.inner_steps, self.test_inner_steps = inner_steps, test_inner_steps
+        head = nn.Linear(width * (image_size // 16) ** 2, task_ways)
+        self.weights = nn.ParameterDict({"head": head.weight, "bias": head.bias})
+        for i in range(4):
+            self.weights[f"conv{i}"] = nn.Conv2d(width if i else 3, width, 3).weight
+            self.weights[f"scale{i}"] = torch.ones(width, 1, 1)
+            self.weights[f"shift{i}"] = torch.zeros(width, 1, 1)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """Every layer changes with the task, so nothing can be computed once an image."""
+        return images
+
+    def inner_loop(self, support: Tensor, labels: Tensor) -> Weights:
+        """Return the weights after gradient descent on one task's supports."""
+
+        def support_loss(weights: Weights) -> Tensor:
+            return F.cross_entropy(network(weights, support, len(support)), labels)
+
+        weights: Weights = dict(self.weights.items())
+        for _ in range(self.inner_steps if self.training else self.test_inner_steps):
+            # First order treats the gradient as a constant, and so needs no second derivative.
+            at = {name: w.detach() for name, w in weights.items()} if self.first_order else weights
+            slopes = grad(support_loss)(at)
+            weights = {name: w - self.inner_lr * slopes[name] for name, w in weights.items()}
+        return weights
+
+    def adapt(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> Scorer:
+        self.require_ways(ways)
+        adapted, count = vmap(self.inner_loop, (0, None))(support, labels), len(labels)
+        forward = vmap(network, (0, 0, None))
+        return lambda queries: forward(adapted, torch.cat([support, queries], 1), count)[:, count:]

@@ -1,0 +1,69 @@
+"""WPNet: prototypes that weigh each support by how close it lies to its classmates."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from ..distances import DISTANCES, Distance, squared_euclidean
+from ..errors import choose
+from ..losses import Terms, classification
+from ..samplers import Episode
+from .protonet import ProtoNet
+
+# Keeps the weight finite for a support that is alone, or identical to all its classmates.
+EPSILON = 1e-8
+
+
+def support_weights(support: Tensor, labels: Tensor, distances: Sequence[Distance]) -> Tensor:
+    """Return each support's weight (..., S). The weights of one class sum to 1."""
+    classmates = (labels[:, None] == labels).to(support.dtype)
+    shares = []
+    for distance in distances:
+        closeness = 1 / ((distance(support, support) * classmates).sum(-1) + EPSILON)
+        shares.append(closeness / (closeness @ classmates))
+    return torch.stack(shares).mean(0)
+
+
+def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
+    """Return the mean over all (query, support of its class, support of another class).
+
+    `distances` (Q, S) are squared; `same` (Q, S) marks the supports of each query's class.
+    """
+    violation = distances[:, :, None] - distances[:, None, :] + margin
+    is_triplet = same[:, :, None] & ~same[:, None, :]
+    return ((violation.relu() if hinge else violation) * is_triplet).sum() / is_triplet.sum()
+
+
+class WPNet(ProtoNet):
+    """ProtoNet with distance-weighted prototypes and a triplet term."""
+
+    def __init__(
+        self,
+        backbone: str | nn.Module = "conv4",
+        weighting: tuple[str, ...] = ("manhattan", "euclidean", "chebyshev"),
+        triplet_weight: float = 0.1,
+        margin: float = 10.0,
+        hinge: bool = True,
+    ) -> None:
+        super().__init__(backbone)
+        self.weighting = [choose("distance", name, DISTANCES) for name in weighting]
+        self.triplet_weight, self.margin, self.hinge = triplet_weight, margin, hinge
+
+    def prototypes(self, support: Tensor, labels: Tensor, ways: int) -> Tensor:
+        if not self.weighting:
+            return super().prototypes(support, labels, ways)
+        weights = support_weights(support, labels, self.weighting)
+        return one_hot(labels, ways).to(support.dtype).mT @ (weights[..., None] * support)
+
+    def loss(self, episode: Episode) -> Terms:
+        features = self.embed(episode.images)
+        terms = classification(*self.score_episode(features, episode))
+        support, queries = episode.split(features)
+        support_labels, query_labels = episode.split(episode.labels)
+        same = query_labels[:, None] == support_labels
+        distances = squared_euclidean(queries, support)
+        terms["triplet"] = triplet_loss(distances, same, self.margin, self.hinge)
+        terms["loss"] = terms["loss"] + self.triplet_weight * terms["triplet"]
+        return terms

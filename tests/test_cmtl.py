@@ -1,0 +1,121 @@
+import copy
+import gc
+import math
+from itertools import product
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import class_folders, generators, noise_set, randn, same_weights, tiny_recipe
+
+from fsl_core import Evaluator, Protocol, run
+from fsl_core.methods import ProtoNet
+from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries
+from fsl_core.methods.cmtl.compression import compressed_cosines
+
+ALL = ("gamma", "crop", "colour")
+
+
+@pytest.mark.parametrize("loss", ["compression", "constant", "softmax"])
+def test_the_closed_form_equals_moving_the_vectors(loss):
+    weights, features = randn(4, 5).requires_grad_(), randn(3, 5, seed=1).requires_grad_()
+    labels, w, z = torch.tensor([2, 0, 2]), F.normalize(weights), F.normalize(features)
+    literal = torch.zeros(3, 4).double()
+    for n, i in product(range(3), range(4)):
+        gap = abs(w[labels[n]] @ z[n] - w[i] @ z[n]).item()
+        moved = w[i] + {"compression": 3 * gap, "constant": 1, "softmax": 0}[loss] * w[labels[n]]
+        literal[n, i] = moved @ z[n] / moved.norm()
+    closed = compressed_cosines(weights, features, labels, loss)
+    torch.testing.assert_close(closed, literal)
+    slopes = [
+        torch.autograd.grad(F.cross_entropy(30 * s, labels), (weights, features))
+        for s in (closed, literal)
+    ]
+    torch.testing.assert_close(*slopes)
+
+
+def test_the_loss_by_hand():
+    # The feature lies on its own class vector, so a = 3 moves the other one to (3, 1).
+    found = compressed_cosines(
+        torch.eye(2), torch.tensor([[2.0, 0]]), torch.tensor([0]), "compression"
+    )
+    assert found[0].tolist() == pytest.approx([1, 3 / math.sqrt(10)])
+
+
+def test_auxiliary_queries_are_changed_copies_with_their_sources_labels():
+    # Each support is one pure colour channel, which all three transforms leave the strongest.
+    support = 0.1 + 0.6 * torch.eye(3)[:, :, None, None] * (1 + 0.1 * torch.rand(3, 3, 16, 16))
+    labels = torch.tensor([2, 0, 1])
+    images, truth = auxiliary_queries(support, labels, ALL, 25, *generators(1))
+    sources = images.mean((2, 3)).argmax(1)
+    assert torch.equal(labels[sources], truth)
+    assert sorted(truth.bincount().tolist()) == [8, 8, 9]
+    assert ((images - support[sources]).abs().amax((1, 2, 3)) > 0).all()
+
+
+@pytest.mark.parametrize("blocks", [1, 9])
+def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
+    method, labels = ProtoNet().double().eval(), torch.arange(4) % 2
+    support, queries, before = (
+        randn(4, 3, 16, 16).sigmoid(),
+        randn(3, 3, 16, 16, seed=1),
+        copy.deepcopy(method),
+    )
+    found = FineTuning(ALL, 6, 3, blocks, "adam", 1e-3, False)(
+        method, support, labels, 2, *generators(1)
+    )
+    assert same_weights(method, before)
+
+    def scores(images):
+        return method.adapt(method.embed(support)[None], labels, 2)(method.embed(images)[None])[0]
+
+    untuned = scores(queries)
+    images, truth = auxiliary_queries(support, labels, ALL, 6, *generators(1))
+    optimizer = torch.optim.Adam(method.backbone[-blocks:].parameters(), 1e-3)
+    for _ in range(3):
+        optimizer.zero_grad()
+        F.cross_entropy(scores(images), truth).backward()
+        optimizer.step()
+    torch.testing.assert_close(found(queries), scores(queries))
+    assert not torch.allclose(found(queries), untuned)
+
+
+@torch.no_grad()
+def test_fusion_adds_the_two_softmaxes():
+    cmtl = tiny_recipe("cmtl").build(classes=5).eval()
+    support, queries = cmtl.embed(torch.rand(8, 3, 16, 16))[None].split([5, 3], dim=1)
+    p = {n: s(queries).softmax(-1) for n, s in cmtl.variants(support, torch.arange(5), 5).items()}
+    torch.testing.assert_close(2 * p["default"], p["transfer"] + p["metric"])
+    torch.testing.assert_close(2 * p["untuned"], p["transfer"] + p["untuned metric"])
+
+
+def test_the_metric_branch_starts_from_a_copy_of_the_transfer_backbone():
+    cmtl = tiny_recipe("cmtl").build(classes=5)
+    assert not same_weights(cmtl.metric.backbone, cmtl.transfer.backbone)
+    cmtl.begin_stage("metric")
+    assert same_weights(cmtl.metric.backbone, cmtl.transfer.backbone)
+    assert cmtl.metric.backbone[0][0].weight is not cmtl.transfer.backbone[0][0].weight
+
+
+def test_no_tuned_copy_outlives_its_task():
+    evaluator = Evaluator(tiny_recipe("cmtl", metric="protonet").build(5), noise_set([4] * 5))
+
+    def alive():
+        return sum(type(thing) is ProtoNet for thing in gc.get_objects())
+
+    gc.collect()
+    before = alive()
+    evaluator(Protocol(queries=1, episodes=10))
+    assert alive() == before
+
+
+def test_targets_replace_the_test_classes_and_small_ones_get_fewer_queries(tmp_path):
+    targets = ("digits", str(class_folders(tmp_path / "x-rays", 5, 6)))
+    diagnostics = ("tsne", "transform_pairs")
+    record = run(tiny_recipe("cmtl", targets=targets, diagnostics=diagnostics, tune_steps=1)).record
+    assert {(r.data, r.protocol.queries) for r in record.results} == {("digits", 2), ("x-rays", 1)}
+    assert record["config"]["targets"] == ("digits", "x-rays")
+    assert len(record["diagnostics"]["tsne"]) == 5
+    pairs = record["diagnostics"]["transform_pairs"]
+    assert {entry["variant"] for entry in pairs} == {"gamma+crop", "gamma+colour", "crop+colour"}
+    assert pairs[0]["episodes_hash"] == record.result(shots=1).episodes_hash

@@ -1,0 +1,272 @@
+"""Every registered data set, on a miniature copy in its real layout, and every download."""
+
+import functools
+import hashlib
+import http.server
+import io
+import json
+import pickle
+import shutil
+import threading
+from itertools import combinations
+from urllib.parse import urlparse
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+import torch
+import torchvision.datasets as vision
+from helpers import class_folders, pixels, save_image
+from PIL import Image
+
+from fsl_core import EpisodeSampler, FewShotError, load
+from fsl_core.data import DATA_SETS, downloads, layouts, splits
+from fsl_core.data.benchmarks import BENCHMARKS
+from fsl_core.data.builtin import BUILT_IN
+
+WNIDS = sorted(splits.MINIIMAGENET_TRAIN | splits.MINIIMAGENET_VAL | splits.MINIIMAGENET_TEST)
+CIFAR = sorted({*splits.CIFAR_FS_VAL, *splits.CIFAR_FS_TEST, *(f"thing{i}" for i in range(64))})
+# The real numbers of characters in the validation and test alphabets.
+ALPHABETS = {
+    **{
+        "Armenian": 41,
+        "Bengali": 46,
+        "Early_Aramaic": 22,
+        "Hebrew": 22,
+        "Mkhedruli_(Georgian)": 41,
+    },
+    **{
+        "Gurmukhi": 45,
+        "Kannada": 41,
+        "Keble": 26,
+        "Malayalam": 47,
+        "Manipuri": 40,
+        "Mongolian": 30,
+    },
+    **{"Old_Church_Slavonic_(Cyrillic)": 45, "Oriya": 46, "Sylheti": 28, "Syriac_(Serto)": 23},
+    **{"Tengwar": 25, "Tibetan": 42, "ULOG": 26, "Others": 987},
+}
+
+
+def omniglot(root):
+    for number, (alphabet, count) in enumerate(ALPHABETS.items()):
+        folder = root / ("images_background", "images_evaluation")[number % 2] / alphabet
+        for character in range(1, count + 1):
+            for drawer in range(2):
+                path = folder / f"character{character:02}" / f"{drawer}.png"
+                save_image(path, path.relative_to(root))
+
+
+def tiered(root):
+    for split, count in zip(layouts.SPLITS, (351, 97, 160), strict=True):
+        class_folders(root / split, [f"{split}{i}" for i in range(count)])
+
+
+def isic(root):
+    lines = ["image,MEL,NV,BCC,AKIEC,BKL,DF,VASC"]
+    for number in range(14):
+        save_image(root / "ISIC2018_Task3_Training_Input" / f"ISIC_{number}.jpg")
+        lines.append(",".join([f"ISIC_{number}", *(str(float(i == number % 7)) for i in range(7))]))
+    (root / "ISIC2018_Task3_Training_GroundTruth.csv").write_text("\n".join(lines))
+
+
+def chestx(root):
+    findings = [*layouts.CHESTX_FINDINGS * 2, "No Finding", "Mass|Nodule", "Hernia"]
+    lines = ["Image Index,Finding Labels,OriginalImage[Width,Height]"]
+    for number, finding in enumerate(findings):
+        save_image(root / "images" / f"{number}.png")
+        lines.append(f"{number}.png,{finding},8,8")
+    (root / "Data_Entry_2017_v2020.csv").write_text("\n".join(lines))
+
+
+MINIATURES = {
+    "omniglot": omniglot,
+    "miniimagenet": lambda root: class_folders(root, WNIDS),
+    "tieredimagenet": tiered,
+    "cifar-fs": lambda root: class_folders(root, CIFAR),
+    "cub": lambda root: class_folders(root, 200),
+    "caltech256": lambda root: class_folders(
+        root, [*(f"{i:03}.x" for i in range(256)), "257.clutter"]
+    ),
+    "eurosat": lambda root: class_folders(root, 10),
+    "cropdisease": lambda root: class_folders(
+        root, [*map(str, range(38)), "Background_without_leaves"]
+    ),
+    "isic": isic,
+    "chestx": chestx,
+}
+
+
+@pytest.mark.parametrize("name", DATA_SETS)
+def test_episodes_share_no_image_and_splits_share_no_class(name, data_dir):
+    if name in BUILT_IN:
+        sets = [load(name, split) for split in BUILT_IN[name].splits]
+    else:
+        benchmark, turns = BENCHMARKS[name], 4 if name == "omniglot" else 1
+        MINIATURES[name](data_dir / benchmark.folder)
+        counts = {s: n for s, n in zip(layouts.SPLITS, benchmark.class_counts, strict=True) if n}
+        sets = [load(name, split, 8) for split in counts]
+        assert [d.class_sizes.tolist() for d in sets] == [[2] * n * turns for n in counts.values()]
+        assert {(data.name, data.complete) for data in sets} == {(f"{name}-subset", False)}
+    drawn = []
+    for data in sets:
+        rows, _ = EpisodeSampler(data, 5, 1, int(data.class_sizes.min()) - 1).draw(0, 30)
+        assert all(len(data.images[episode].unique(dim=0)) == len(episode) for episode in rows)
+        names = {data.class_names[label] for label in data.labels[rows].unique()}
+        drawn.append(names | set(data.digests.tolist()))
+    assert not any(first & second for first, second in combinations(drawn, 2))
+
+
+def test_the_standard_splits_hold_the_published_classes(data_dir):
+    for name in ("omniglot", "miniimagenet", "cifar-fs"):
+        MINIATURES[name](data_dir / BENCHMARKS[name].folder)
+    characters = load("omniglot", "test", 8)
+    assert "Gurmukhi/character42/270" in characters.class_names
+    assert "Gurmukhi/character41/0" in load("omniglot", "train", 8).class_names
+    assert torch.equal(characters.images[2 * 423], characters.images[0].rot90())
+    assert load("miniimagenet", "test", 8).class_names[::19] == ("n01930112", "n07613480")
+    assert load("cifar-fs", "val", 8).class_names[::15] == ("beaver", "tractor")
+
+
+def test_the_layouts_of_one_benchmark_give_the_same_images(data_dir):
+    root = class_folders(data_dir / "miniimagenet", WNIDS)
+    expected = load("miniimagenet", "test", 8).hash
+    (root / "images").mkdir()
+    for number, split in enumerate(layouts.SPLITS):
+        lines = ["filename,label"]
+        for file in [f for wnid in WNIDS[number::3] for f in (root / wnid).iterdir()]:
+            file.rename(root / "images" / f"{file.parent.name}{file.name}")
+            lines.append(f"{file.parent.name}{file.name},{file.parent.name}")
+        (root / f"{split}.csv").write_text("\n".join(lines))
+    assert load("miniimagenet", "test", 8).hash == expected
+
+
+def test_a_sample_is_refused_under_the_full_sets_name(data_dir):
+    class_folders(data_dir / "cub", 50)
+    with pytest.raises(FewShotError, match=r"but cub has .*100.*pass its path"):
+        load("cub", "test")
+
+
+@pytest.mark.parametrize("name", ["digits", "eurosat"])
+def test_a_target_cannot_be_trained_on(name):
+    with pytest.raises(FewShotError, match="no train classes, only test"):
+        load(name, "train")
+
+
+@pytest.mark.parametrize("name", [name for name, b in BENCHMARKS.items() if b.fetch is None])
+def test_a_set_without_a_download_gives_instructions(name):
+    with pytest.raises(FewShotError, match=rf"Fill .*{name}: .*https://"):
+        load(name, "test")
+
+
+def test_glyphs_keeps_one_of_each_look_alike():
+    names = load("glyphs", "train").class_names
+    assert "latin capital letter a" in names
+    assert not {"greek capital letter alpha", "cyrillic capital letter a"} & set(names)
+
+
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """Serve a folder on loopback, and point every download at it."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = functools.partial(Quiet, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(downloads, "HUB", address)
+        monkeypatch.setattr(downloads, "CUB_URL", f"{address}/cub.tar.gz")
+        monkeypatch.setattr(downloads, "CROPDISEASE_URL", f"{address}/leaves.zip")
+        real = vision.utils.download_url
+
+        def download_url(url, root, filename=None, md5=None):
+            assert md5, "torchvision must check what it downloads"
+            name = urlparse(url).path.rpartition("/")[2]
+            real(f"{address}/{name}", root, filename, (folder / f"{name}.md5").read_text())
+
+        monkeypatch.setattr(vision.utils, "download_url", download_url)
+        yield folder
+        server.shutdown()
+
+
+def checksum(path, algorithm="md5"):
+    return hashlib.new(algorithm, path.read_bytes()).hexdigest()
+
+
+def pack(mirror, name, kind, source):
+    archive = mirror / shutil.make_archive(mirror / name, kind, source.parent, source.name)
+    archive.with_name(f"{archive.name}.md5").write_text(checksum(archive))
+    return archive
+
+
+def publish(name, mirror, work, monkeypatch):
+    """Put a miniature of the real download on the mirror, and return one of its files."""
+    if name == "omniglot":
+        omniglot(work)
+        zips = {part.name: pack(mirror, part.name, "zip", part) for part in work.iterdir()}
+        monkeypatch.setattr(vision.Omniglot, "zips_md5", {n: checksum(z) for n, z in zips.items()})
+        return zips["images_evaluation"]
+    if name == "cifar-fs":
+        folder = work / "cifar-100-python"
+        folder.mkdir(parents=True)
+        for part in ("train", "test"):
+            data = np.stack([pixels((part, i), 32).transpose(2, 0, 1).ravel() for i in range(100)])
+            (folder / part).write_bytes(pickle.dumps({"data": data, "fine_labels": [*range(100)]}))
+            monkeypatch.setattr(vision.CIFAR100, f"{part}_list", [[part, checksum(folder / part)]])
+        (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": CIFAR}))
+        monkeypatch.setitem(vision.CIFAR100.meta, "md5", checksum(folder / "meta"))
+        return pack(mirror, folder.name, "gztar", folder)
+    if name == "miniimagenet":
+        return publish_parquet(mirror)
+    archive_name, kind, inside = {
+        "cub": ("cub", "gztar", "CUB_200_2011/images"),
+        "caltech256": ("256_ObjectCategories", "tar", "256_ObjectCategories"),
+        "eurosat": ("EuroSAT", "zip", "2750"),
+        "cropdisease": ("leaves", "zip", "Plant_leave_diseases_dataset_without_augmentation"),
+    }[name]
+    MINIATURES[name](work / inside)
+    archive = pack(mirror, archive_name, kind, work / inside.split("/")[0])
+    monkeypatch.setattr(downloads, "CUB_MD5", checksum(archive))
+    monkeypatch.setattr(downloads, "CROPDISEASE_SHA256", checksum(archive, "sha256"))
+    return archive
+
+
+def publish_parquet(mirror):
+    files = mirror / "datasets/timm/mini-imagenet/resolve/main/data"
+    files.mkdir(parents=True)
+    listing = []
+    for part in ("test", "train", "validation"):
+        rows = []
+        for label in range(100):
+            Image.fromarray(pixels((part, label))).save(buffer := io.BytesIO(), "JPEG")
+            rows.append({"image": {"bytes": buffer.getvalue(), "path": None}, "label": label})
+        shard = files / f"{part}-00000.parquet"
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), shard)
+        listing.append({"path": f"data/{shard.name}", "lfs": {"oid": checksum(shard, "sha256")}})
+    tree = mirror / "api/datasets/timm/mini-imagenet/tree/main/data"
+    tree.parent.mkdir(parents=True)
+    tree.write_text(json.dumps(listing))
+    return shard
+
+
+@pytest.mark.parametrize("name", [name for name, b in BENCHMARKS.items() if b.fetch])
+def test_a_download_is_kept_only_when_whole(name, mirror, tmp_path, data_dir, monkeypatch):
+    served = publish(name, mirror, tmp_path / "work", monkeypatch)
+    content = served.read_bytes()
+    for spoil in (lambda: served.write_bytes(content[:-40]), served.unlink):
+        spoil()
+        with pytest.raises(FewShotError, match=r"nothing was kept.*by hand"):
+            load(name, "test", 8)
+        assert not list(data_dir.iterdir())
+    served.write_bytes(content)
+    data = load(name, "test", 8)
+    assert len(data) == 2 * BENCHMARKS[name].class_counts[2] * (4 if name == "omniglot" else 1)
+    served.unlink()
+    assert load(name, "test", 8).hash == data.hash
