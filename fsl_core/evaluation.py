@@ -40,7 +40,7 @@ class Evaluator:
         self.device, self.data, self.exact = pick_device(device), data, exact
         self.method = copy.deepcopy(method).to(self.device).eval()
         # A CPU is fastest on pieces that fit its cache, and a GPU on large ones.
-        self._piece = 2**22 if self.device.type == "cpu" else 2**27
+        self._piece = 2**22 if self.device.type == "cpu" else 2**25
         self._shape = self._embed(torch.arange(1)).shape[1:]
         fits = 4 * len(data) * self._shape.numel() <= spare_bytes(self.device)
         self._store = torch.empty(len(data), *self._shape, device=self.device) if fits else None

@@ -3,6 +3,7 @@
 from .base import Method, Scorer
 from .baseline import Baseline
 from .baseline_plus import BaselinePlus
+from .blend import Blend
 from .cmtl import CMTL
 from .dn4 import DN4
 from .fan import FAN
@@ -33,6 +34,7 @@ METHODS: dict[str, type[Method]] = {
     "dn4": DN4,
     "gnn": GNN,
     "pretrained": Pretrained,
+    "blend": Blend,
 }
 
 __all__ = ["METHODS", "Method", "ProtoNet", "Scorer", "class_means"]

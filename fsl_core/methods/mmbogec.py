@@ -10,7 +10,9 @@ from ..errors import FewShotError, choose
 from .protonet import ProtoNet
 
 
-def group_conv4(planes: int, width: int, layers: Collection[int], plain_width: int) -> Backbone:
+def group_conv4(
+    planes: int, width: int, layers: Collection[int], plain_width: int, pools: int = 4
+) -> Backbone:
     """Return four blocks, of which those numbered in `layers` (from 1) are equivariant.
 
     A plain block reads the planes before it as ordinary channels, and a group block after a
@@ -25,7 +27,8 @@ def group_conv4(planes: int, width: int, layers: Collection[int], plain_width: i
         else:
             front = [conv(channels * input_planes, plain_width), nn.BatchNorm2d(plain_width)]
             channels, input_planes = plain_width, 1
-        blocks.append(nn.Sequential(*front, ExactPool(), nn.ReLU()))
+        pool = ExactPool() if number <= pools else nn.Identity()
+        blocks.append(nn.Sequential(*front, pool, nn.ReLU()))
     return Backbone(*blocks)
 
 

@@ -14,6 +14,7 @@ from .protonet import ProtoNet
 
 # Keeps the weight finite for a support that is alone, or identical to all its classmates.
 EPSILON = 1e-8
+WEIGHTING = ("manhattan", "euclidean", "chebyshev")
 
 
 def support_weights(support: Tensor, labels: Tensor, distances: Sequence[Distance]) -> Tensor:
@@ -24,6 +25,14 @@ def support_weights(support: Tensor, labels: Tensor, distances: Sequence[Distanc
         closeness = 1 / ((distance(support, support) * classmates).sum(-1) + EPSILON)
         shares.append(closeness / (closeness @ classmates))
     return torch.stack(shares).mean(0)
+
+
+def weighted_prototypes(
+    support: Tensor, labels: Tensor, ways: int, distances: Sequence[Distance]
+) -> Tensor:
+    """Return each class's weighted sum of its supports (..., S, D), as (..., ways, D)."""
+    weights = support_weights(support, labels, distances)
+    return one_hot(labels, ways).to(support.dtype).mT @ (weights[..., None] * support)
 
 
 def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
@@ -42,7 +51,7 @@ class WPNet(ProtoNet):
     def __init__(
         self,
         backbone: str | nn.Module = "conv4",
-        weighting: tuple[str, ...] = ("manhattan", "euclidean", "chebyshev"),
+        weighting: tuple[str, ...] = WEIGHTING,
         triplet_weight: float = 0.1,
         margin: float = 10.0,
         hinge: bool = True,
@@ -54,8 +63,7 @@ class WPNet(ProtoNet):
     def prototypes(self, support: Tensor, labels: Tensor, ways: int) -> Tensor:
         if not self.weighting:
             return super().prototypes(support, labels, ways)
-        weights = support_weights(support, labels, self.weighting)
-        return one_hot(labels, ways).to(support.dtype).mT @ (weights[..., None] * support)
+        return weighted_prototypes(support, labels, ways, self.weighting)
 
     def loss(self, episode: Episode) -> Terms:
         features = self.embed(episode.images)

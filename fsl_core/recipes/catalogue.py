@@ -155,5 +155,6 @@ CATALOGUE = {
     "simpleshot": Entry(transfer, ()),
     "dn4": Entry(mcp, ()),
     "gnn": Entry(gnn, ()),
+    "blend": Entry(_closer_look, ()),
     "pretrained": Entry(lambda data, scale, shots: {}, (), stages=()),
 }

@@ -90,7 +90,8 @@ class Step:
         # These networks are so small that launching their kernels takes longer than running them.
         if self._graph is None:
             self._graph, self._inputs = torch.cuda.CUDAGraph(), [x.clone() for x in inputs]
-            with torch.cuda.graph(self._graph):
+            # Other threads may be pinning the next batches meanwhile.
+            with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
                 self._terms = self._update(*self._inputs)
         for kept, new in zip(self._inputs, inputs, strict=True):
             kept.copy_(new)

@@ -1,0 +1,79 @@
+"""Time a training step of each `paper` recipe on a GPU, within a 16 GB card's memory.
+
+The images are noise of miniImageNet's size, since their content does not change the time.
+"""
+
+import argparse
+import json
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fsl_core import Evaluator, ImageSet, Method, Recipe, Stage, make_recipe
+from fsl_core.devices import describe
+from fsl_core.provenance import commit, versions
+from fsl_core.recipes.catalogue import CATALOGUE
+from fsl_core.training.feed import feed
+from fsl_core.training.step import WARM_UP_STEPS, Step, on_device
+
+CARD = torch.device("cuda")
+# What is left of 16 GB beside CUDA's own needs and the training images.
+ALLOWED_BYTES = 13 * 2**30
+
+
+def step_seconds(method: Method, stage: Stage, data: ImageSet, steps: int, compile: bool) -> float:
+    sampler = stage.sampler(data, 0)
+    with on_device(method, CARD, compile):
+        step, batches = Step(method, stage, sampler, CARD), feed(sampler, stage, 0, CARD)
+        for number in range(WARM_UP_STEPS + 2):
+            step(number, *next(batches))
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        for number in range(steps):
+            step(number, *next(batches))
+        torch.cuda.synchronize()
+        return (time.perf_counter() - started) / steps
+
+
+def measure(recipe: Recipe, steps: int = 20, compile: bool = False) -> list[dict[str, Any]]:
+    """Return each stage's step time, with the peak memory of training and then testing."""
+    size, labels = recipe.image_size, torch.arange(64).repeat_interleave(25)
+    pixels = torch.randint(256, (len(labels), size, size, 3), dtype=torch.uint8)
+    data, method, rows = ImageSet.from_tensors(pixels, labels), recipe.build(64), []
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    for stage in recipe.stages:
+        part = method.stage(stage.name)
+        assert part is not None
+        seconds = step_seconds(part, stage, data, steps, compile)
+        images = stage.batch_size or stage.ways * (stage.shots + stage.queries)
+        row = {"method": recipe.method, "stage": stage.name, "images": images, "steps": stage.steps}
+        rows.append(row | {"compiled": compile, "milliseconds": round(1000 * seconds, 2)})
+    # CMTL tunes a network for every task, and the others fill at least one batch of tasks.
+    episodes = 3 if recipe.targets else 40
+    Evaluator(method, data, CARD)(replace(recipe.tests[-1], episodes=episodes))
+    return [row | {"peak_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)} for row in rows]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("data/results/speed-gpu.json"))
+    total = torch.cuda.get_device_properties(CARD).total_memory
+    out = parser.parse_args().out
+    torch.cuda.set_per_process_memory_fraction(min(1.0, ALLOWED_BYTES / total))
+    five_way = make_recipe("protonet", "miniimagenet", "paper", ways=5, steps=60_000)
+    rows = measure(five_way, steps=1000)
+    for name, entry in CATALOGUE.items():
+        if entry.stages:
+            rows += measure(make_recipe(name, "miniimagenet", "paper"))
+            print(rows[-1], flush=True)
+    rows += measure(five_way, steps=1000, compile=True)
+    report = {"device": describe(CARD), "versions": versions(), "commit": commit(), "rows": rows}
+    out.write_text(json.dumps(report, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
