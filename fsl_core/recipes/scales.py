@@ -44,7 +44,7 @@ def shared_settings(data: str, scale: str) -> Settings:
         settings = {
             "steps": 4000 if size <= 32 else 1500,
             "ways": 16 if size <= 32 else 10,
-            "shots": 5,
+            "shots": 3,
             "queries": 5,
             "augment": PHOTO_AUGMENTATION,
         }

@@ -12,17 +12,21 @@ def duration(seconds: float) -> str:
 
 
 class Forecast:
-    """Times the steps for two seconds, or a tenth of the run, and then speaks once."""
+    """Times the steps for five seconds, or a tenth of the run, and then speaks once."""
 
     def __init__(self, steps: int, log: Callable[[str], None]) -> None:
         self.steps, self.log, self.said = steps, log, False
-        self.start: tuple[int, float] | None = None
+        self.marks: list[tuple[int, float]] = []
 
     def __call__(self, step: int) -> None:
-        # Timing starts at the first call, which leaves out the slow first step.
-        self.start = self.start or (step, time.monotonic())
-        done, elapsed = step - self.start[0], time.monotonic() - self.start[1]
-        if done and not self.said and (elapsed > 2 or 10 * done >= self.steps):
-            left = duration(elapsed / done * (self.steps - step))
+        if self.said:
+            return
+        now = time.monotonic()
+        self.marks.append((step, now))
+        first_step, started = self.marks[0]
+        if step > first_step and (now - started > 5 or 10 * (step - first_step) >= self.steps):
+            # The first steps are slow while memory is being claimed, so only the later half counts.
+            middle_step, middle = self.marks[(len(self.marks) - 1) // 2]
+            left = duration((now - middle) / (step - middle_step) * (self.steps - step))
             self.log(f"Expect about {left} more of training, and then the test.")
             self.said = True

@@ -64,7 +64,9 @@ def train(
         started = saved_at = time.monotonic()
         batches, forecast = feed(sampler, stage, first, device), Forecast(stage.steps, log)
 
-        with tqdm(desc=stage.name, total=stage.steps, initial=first, leave=False) as bar:
+        with tqdm(
+            desc=stage.name, total=stage.steps, initial=first, leave=False, mininterval=1
+        ) as bar:
             while not progress.finished:
                 for name, value in step(progress.step, *next(batches)).items():
                     progress.sums[name] = progress.sums.get(name, 0) + value

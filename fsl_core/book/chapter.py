@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..data import ImageSet, load
+from ..devices import describe, keep_freed_memory, pick_device
+from ..errors import choose
+from ..evaluation import Evaluator
+from ..methods import Method
+from ..recipes import Recipe, make_recipe
+from ..results import Estimate, paired_difference
+from ..runs import Run, run
 from . import plots
-from .data import ImageSet, load
-from .devices import describe, keep_freed_memory, pick_device
-from .errors import choose
-from .evaluation import Evaluator
-from .methods import Method
-from .recipes import Recipe, make_recipe
-from .results import Estimate, paired_difference
-from .runs import Run, run
 
 DATA = {"quick": "glyphs", "standard": "cifar-fs", "paper": "miniimagenet"}
 

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch
 from torch import Tensor
 
-from .data import as_input, read_image
-from .records import Record
-from .samplers import Episode
+from ..data import as_input, read_image
+from ..records import Record
+from ..samplers import Episode
 
 # Okabe and Ito's colours, which stay distinct with colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666", "#000000")

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .records import Record
-from .results import Estimate, Result, paired_difference
+from ..records import Record
+from ..results import Estimate, Result, paired_difference
+from .verdicts import SHOTS, Finding, numbered
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,6 @@ def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
 def signed(difference: Estimate) -> str:
     """Write a difference in points, with its sign and interval."""
     return f"{100 * difference.mean:+.2f} ± {100 * difference.ci95:.2f}".replace("-", "−")
-
-
-def verdict(differences: Iterable[Estimate]) -> str:
-    """Judge a claim of a gain: every interval must lie above zero, or none may reach above it."""
-    bounds = [(mean - ci95, mean + ci95) for mean, ci95 in differences]
-    if all(low > 0 for low, _ in bounds):
-        return "supported"
-    return "not supported" if all(high <= 0 for _, high in bounds) else "inconclusive"
 
 
 def source_note(records: Iterable[Record]) -> str:
@@ -93,14 +86,32 @@ def compare(records: Mapping[str, Record], control: str = "", sizes: bool = Fals
     return table(rows, source_note(records.values()) + paired)
 
 
-def claims(pairs: Mapping[str, Sequence[tuple[Record, Record]]]) -> Markdown:
-    """Show, for each claim that one run beats another, every seed's paired gain and a verdict."""
-    rows = []
-    for claim, seeds in pairs.items():
-        for shots in seeds[0][0].recipe.test_shots:
-            gains = [paired_difference(a.result(shots), b.result(shots)) for a, b in seeds]
-            shown = "; ".join(map(signed, gains))
-            rows.append(
-                {"Claim": claim, "Shots": shots, "Gain, by seed": shown, "Verdict": verdict(gains)}
-            )
-    return table(rows, source_note(r for seeds in pairs.values() for pair in seeds for r in pair))
+def _basis(finding: Finding) -> str:
+    claim, record = finding.claim, next(iter(finding.records), None)
+    targets = f" to {', '.join(claim.targets)}" if claim.targets else ""
+    if record is None:
+        return claim.setting.replace("-paper", "") + targets + ", paper scale"
+    if claim.setting.endswith("samples"):
+        targets = f"{targets or ' to all four'} (samples)"
+    seeds = f", {finding.seeds} seeds" if finding.seeds > 1 else ""
+    return f"{record['data']['name']}{targets}, {record['steps']:,} steps{seeds}"
+
+
+def findings(paper: str) -> Markdown:
+    """Show a paper's claims with their measured gains and verdicts, and then their commands."""
+    rows, commands = [], []
+    for number, finding in numbered(paper).items():
+        row = {"": number, "Claim": finding.claim.text, "Data and budget": _basis(finding)}
+        for shots in SHOTS:
+            gain, rival = finding.gains.get(shots, (None, ""))
+            shown = "" if gain is None else signed(gain) if rival else str(gain)
+            against = f" ({rival})" if gain and len(finding.claim.behind) > 1 else ""
+            row[f"{shots}-shot"] = shown.replace(" ± 0.00", "").replace(" ", "\u00a0") + against
+        rows.append(row | {"Verdict": finding.verdict})
+        commands.append(f"fsl reproduce --results mine {' '.join(finding.experiments)}  # {number}")
+    listed = "\n".join(commands)
+    return Markdown(
+        f"{table(rows, 'Recorded. Gains in points, with 95% intervals.').text}\n\n"
+        "<details><summary>Commands for these rows</summary>\n\n"
+        f"```bash\n{listed}\n```\n\n</details>"
+    )

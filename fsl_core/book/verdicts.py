@@ -1,0 +1,175 @@
+"""Judge a claim from the records, by one rule."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ..backbones import output_shape
+from ..experiments import EXPERIMENTS, MAIN, SAME_WORK
+from ..records import RECORD, Record, recorded
+from ..results import Estimate, Result, mean_and_interval, paired_difference
+from ..storage import results_dir
+from .claims import CLAIMS, Claim
+
+SHOTS = (1, 5)
+WPNET_EXTRA_WORK = 0.013
+
+
+@dataclass(frozen=True)
+class Side:
+    """One model's records in one setting, a record for each seed."""
+
+    records: Sequence[Record]
+    variant: str = "default"
+
+    def results(self, shots: int, targets: Sequence[str]) -> list[list[Result]]:
+        """Return, for each tested data set, the 5-way result of every seed."""
+        by_data: dict[str, list[Result]] = {}
+        for record in self.records:
+            pairs = map(Result.from_json, record["diagnostics"].get("transform_pairs", ()))
+            for r in (*record.results, *pairs):
+                shape = r.protocol.ways, r.protocol.shots, r.variant
+                if shape == (5, shots, self.variant) and r.data.startswith(tuple(targets) or ""):
+                    by_data.setdefault(r.data, []).append(r)
+        return list(by_data.values())
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim's gain and closest rival for each shot count; `records` is empty if not yet run."""
+
+    claim: Claim
+    gains: dict[int, tuple[Estimate, str]]
+    records: list[Record]
+    experiments: list[str]
+    seeds: int = 0
+
+    @property
+    def verdict(self) -> str:
+        """Supported, not supported, inconclusive or not yet run."""
+        if not self.gains:
+            return "not yet run"
+        sizes = dict(zip(SHOTS, self.claim.size, strict=True))
+        return verdict([(gain, sizes[shots] / 100) for shots, (gain, _) in self.gains.items()])
+
+
+def verdict(cases: Sequence[tuple[Estimate, float]]) -> str:
+    """Judge measured gains, each beside the size that was claimed for it."""
+    if any(gain.mean + gain.ci95 < size for gain, size in cases):
+        return "not supported"
+    return "supported" if all(gain.mean > gain.ci95 for gain, _ in cases) else "inconclusive"
+
+
+def names(model: str, setting: str, shots: int) -> list[str]:
+    """Return the experiments that test a model in a setting at a shot count."""
+    stem = re.escape(f"{model.partition(':')[0]}-{setting}")
+    return [e.name for e in EXPERIMENTS if re.fullmatch(rf"{stem}(-seed\d|-{shots}shot)?", e.name)]
+
+
+def side(model: str, setting: str, shots: int) -> Side:
+    """Return those of a model's records that exist."""
+    found = [n for n in names(model, setting, shots) if (results_dir() / n / RECORD).exists()]
+    return Side([recorded(name) for name in found], model.partition(":")[2] or "default")
+
+
+@cache
+def seed_spread(shots: int) -> float:
+    """Return how far accuracy moves with the training seed: a standard deviation, pooled."""
+    groups = [side(model, "cifar-fs", shots).records for model in MAIN | SAME_WORK]
+    variances = [np.var([r.result(shots).accuracy for r in g], ddof=1) for g in groups if g[1:]]
+    return float(np.sqrt(np.mean(variances)))
+
+
+def accuracy_gain(first: Side, second: Side | None, shots: int, targets: Sequence[str]) -> Estimate:
+    """Return the paired gain, with an interval for both the test episodes and the training seed."""
+    ours, gains = first.results(shots, targets), []
+    if second is None:
+        gains = [np.array([result.per_episode for result in seeds]) for seeds in ours]
+    else:
+        for a, b in zip(ours, second.results(shots, targets), strict=True):
+            paired_difference(a[0], b[0])  # Refuses results from different episodes.
+            gains.append(
+                np.array([x.per_episode - y.per_episode for x, y in zip(a, b, strict=False)])
+            )
+    parts = [mean_and_interval(gain.mean(0)) for gain in gains]
+    by_seed = np.mean([gain.mean(1) for gain in gains], axis=0)
+    spread = seed_spread(shots) * np.sqrt(1 if second is None else 2)
+    if len(by_seed) > 1:
+        spread = max(spread, by_seed.std(ddof=1))
+    episodes = np.linalg.norm([part.ci95 for part in parts]) / len(parts)
+    # 2.1 is Student's t for the 18 degrees of freedom of nine models with three seeds each.
+    return Estimate(by_seed.mean(), np.hypot(episodes, 2.1 * spread / np.sqrt(len(by_seed))))
+
+
+def _ra_fall(first: Side, second: Side, shots: int) -> Estimate:
+    a, b = (
+        np.array([list(r["diagnostics"]["ra"][str(shots)].values())[:2] for r in s.records])
+        for s in (first, second)
+    )
+    count = min(len(a), len(b))
+    ratios = a[:count, 0] / b[:count, 0]
+    episodes = ratios.mean() * np.hypot(a[0, 1] / a[0, 0], b[0, 1] / b[0, 0])
+    seeds = 4.303 * ratios.std(ddof=1) / np.sqrt(count) if count > 1 else 0
+    return Estimate(1 - ratios.mean(), np.hypot(episodes, seeds))
+
+
+def _gap_fall(first: Side, second: Side, shots: int) -> Estimate:
+    a, b = (s.records[0]["diagnostics"]["train_gap"] for s in (first, second))
+    train, val = (paired_difference(*map(Result.from_json, (b[s], a[s]))) for s in ("train", "val"))
+    width = np.linalg.norm([train.ci95, val.ci95, 2.1 * np.sqrt(2) * seed_spread(shots)])
+    return Estimate(train.mean - val.mean, float(width))
+
+
+def _work_to_spare(first: Side, second: Side, shots: int) -> Estimate:
+    ours, theirs = (s.records[0] for s in (first, second))
+    recipe, stage = ours.recipe, ours.recipe.stages[0]
+    width = output_shape(recipe.build(1).backbone, recipe.image_size).numel()
+    # Records count matrix products alone. Add three distances between all pairs of supports, at
+    # three operations a coordinate, and twice as much again for their gradients.
+    distances = 3 * 3 * 3 * (stage.ways * stage.shots) ** 2 * width
+    extra = (ours["operations_per_step"] + distances) / theirs["operations_per_step"] - 1
+    return Estimate(WPNET_EXTRA_WORK - extra, 0)
+
+
+def _more_weights(first: Side, second: Side, shots: int) -> Estimate:
+    return Estimate(first.records[0]["parameters"] / second.records[0]["parameters"] - 1, 0)
+
+
+# What a claim can be about besides accuracy, with the shot counts at which it is measured.
+MEASURES: dict[str, tuple[Callable[[Side, Side, int], Estimate], tuple[int, ...]]] = {
+    "ra": (_ra_fall, SHOTS),
+    "gap": (_gap_fall, (1,)),
+    "work": (_work_to_spare, SHOTS),
+    "weights": (_more_weights, SHOTS),
+}
+
+
+def judge(claim: Claim) -> Finding:
+    """Measure a claim against its closest rival, or the next closest if it claims second place."""
+    models, gains, records = (claim.ahead, *claim.behind), {}, []
+    needed = list(
+        dict.fromkeys(n for m in models for k in SHOTS for n in names(m, claim.setting, k))
+    )
+    measure, shot_counts = MEASURES.get(claim.measure, (None, SHOTS))
+    for shots in shot_counts:
+        first, *others = sides = [side(model, claim.setting, shots) for model in models]
+        if not all(each.records for each in sides):
+            return Finding(claim, {}, [], needed)
+        records += [record for each in sides for record in each.records]
+        found = [
+            measure(first, other, shots)
+            if measure
+            else accuracy_gain(first, other, shots, claim.targets)
+            for other in others
+        ] or [accuracy_gain(first, None, shots, claim.targets)]
+        ranked = sorted(zip(found, claim.behind or [""], strict=True))
+        gains[shots] = ranked[claim.measure == "second"]
+    return Finding(claim, gains, records, needed, min(len(each.records) for each in sides))
+
+
+def numbered(paper: str) -> dict[int, Finding]:
+    """Judge one paper's claims. Each keeps its number among all the book's claims."""
+    return {n: judge(claim) for n, claim in enumerate(CLAIMS, 1) if claim.paper == paper}
