@@ -19,7 +19,7 @@ from .experiments import EXPERIMENTS
 from .methods import METHODS
 from .recipes import SCALES, make_recipe
 from .recipes.recipe import as_text, flag
-from .records import RECORD, Record, read_record
+from .records import Record, is_recorded, read_record
 from .reproduce import reproduce
 from .results import Protocol
 from .runs import run
@@ -42,8 +42,7 @@ def _list(args: argparse.Namespace) -> None:
         f"\nData sets:\n  {', '.join(DATA_SETS)}\n\nScales:\n  {', '.join(SCALES)}\n\nExperiments:"
     )
     for experiment in EXPERIMENTS:
-        done = (results_dir() / experiment.name / RECORD).exists()
-        print(f"  {'recorded' if done else 'not run':<12}{experiment.name}")
+        print(f"  {'recorded' if is_recorded(experiment.name) else 'not run':<12}{experiment.name}")
 
 
 def _overrides(words: list[str]) -> dict[str, str]:

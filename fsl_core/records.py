@@ -117,6 +117,11 @@ def read_record(folder: str | Path) -> Record:
     return Record(fields, path.parent)
 
 
+def is_recorded(name: str) -> bool:
+    """Return whether one of the book's experiments has its record."""
+    return (results_dir() / name / RECORD).exists()
+
+
 def recorded(name: str) -> Record:
     """Return one of the book's recorded results, by its experiment's name."""
     return read_record(results_dir() / name)

@@ -107,6 +107,16 @@ def scatter(axes: Axes, points: Any, labels: Any, **options: Any) -> None:
         axes.scatter(*points[labels == c].T, linewidths=0, **style | options)
 
 
+def tsne_maps(records: Mapping[str, Record]) -> None:
+    """Draw each record's `tsne` diagnostic."""
+    for axes, (title, record) in zip(panels(len(records)), records.items(), strict=True):
+        for c, (name, text) in enumerate(record["diagnostics"]["tsne"].items()):
+            points = np.array(text.split(), dtype=float).reshape(-1, 2)
+            scatter(axes, points, [c] * len(points), label=name)
+        axes.set(title=title, xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+
+
 def diagram(
     boxes: Mapping[str, tuple[float, float, str, str]], arrows: Iterable[str], height: float = 2.6
 ) -> None:

@@ -1,15 +1,18 @@
 """Source listings and result tables, as Markdown that renders in the book and in Colab."""
 
 import inspect
+import json
 import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from ..records import Record
+from ..experiments import EXPERIMENTS
+from ..records import Record, is_recorded, recorded
 from ..results import Estimate, Result, paired_difference
-from .verdicts import SHOTS, Finding, numbered
+from .verdicts import SHOTS, Finding, Side, names, numbered, side
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,9 @@ def _escaped(cell: Any) -> str:
 
 
 def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
-    """Show rows that share their keys, with a note below."""
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    """Show rows under the keys of the fullest, with a note below."""
+    keys = list(max(rows, key=len))
+    lines = [keys, ["---"] * len(keys), *([row.get(key, "") for key in keys] for row in rows)]
     body = "\n".join(f"| {' | '.join(map(_escaped, line))} |" for line in lines)
     return Markdown(f"{body}\n\n*{_escaped(note)}*" if note else body)
 
@@ -68,22 +72,80 @@ def _heading(result: Result) -> str:
     return f"{shots}-shot" if ways == 5 else f"{ways}-way {shots}-shot"
 
 
+def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
+    results = [result for result in record.results if result.variant == "default"]
+    row = {_heading(result): str(result.estimate) for result in results}
+    for result in results:
+        if control and control is not record:
+            other = control.result(result.protocol.shots, result.protocol.ways)
+            row[f"Gain, {_heading(result)}"] = signed(paired_difference(result, other))
+    if sizes:
+        row["Weights"] = f"{record['parameters'] / 1e3:,.0f} k"
+        row["GFLOP a step"] = f"{record['operations_per_step'] / 1e9:.1f}"
+    return row
+
+
+def _note(records: Mapping[str, Record], control: str = "", missing: Iterable[str] = ()) -> str:
+    parts = [source_note(records.values())] if records else []
+    parts += [f"Gains are paired, over “{control}”."] if control in records else []
+    parts += [f"Not yet run: fsl reproduce {listed}"] if (listed := " ".join(missing)) else []
+    return " ".join(parts)
+
+
 def compare(records: Mapping[str, Record], control: str = "", sizes: bool = False) -> Markdown:
     """Show each run's accuracies, and its paired differences from the run named `control`."""
+    rows = [{"Run": label} | _row(r, records.get(control), sizes) for label, r in records.items()]
+    return table(rows, _note(records, control))
+
+
+def _own_settings(name: str) -> str:
+    (experiment,) = (e for e in EXPERIMENTS if e.name == name)
+    own = {k: v for k, v in experiment.overrides.items() if k not in ("steps", "diagnostics")}
+    return ", ".join(
+        f"{key}={json.dumps(v) if isinstance(v, str) else v}" for key, v in own.items()
+    )
+
+
+def recorded_runs(
+    models: Mapping[str, str],
+    setting: str = "",
+    control: str = "",
+    sizes: bool = False,
+    settings: bool = False,
+) -> Markdown:
+    """Compare the experiments "<model>-<setting>", and name those that have no record yet."""
+    wanted = {label: f"{model}-{setting}".strip("-") for label, model in models.items()}
+    records = {label: recorded(name) for label, name in wanted.items() if is_recorded(name)}
     rows = []
-    for label, record in records.items():
-        results = [result for result in record.results if result.variant == "default"]
-        row = {"Run": label} | {_heading(result): str(result.estimate) for result in results}
-        for result in results if control else []:
-            other = records[control].result(result.protocol.shots, result.protocol.ways)
-            gain = "" if label == control else signed(paired_difference(result, other))
-            row[f"Gain, {_heading(result)}"] = gain
-        if sizes:
-            row["Weights"] = f"{record['parameters'] / 1e3:,.0f} k"
-            row["GFLOP a step"] = f"{record['operations_per_step'] / 1e9:.1f}"
-        rows.append(row)
-    paired = f" Gains are paired, over “{control}”." if control else ""
-    return table(rows, source_note(records.values()) + paired)
+    for label, name in wanted.items():
+        row = {"Run": label}
+        if label in records:
+            row |= _row(records[label], records.get(control), sizes)
+        rows.append(row | ({"Settings": _own_settings(name)} if settings else {}))
+    missing = [name for label, name in wanted.items() if label not in records]
+    note = _note(records, control, missing)
+    return table(rows, note) if records or settings else Markdown(f"*{_escaped(note)}*")
+
+
+def by_target(parts: Mapping[str, Any], setting: str = "", only: str = "") -> Markdown:
+    """Show accuracies on each target. A part is (record, variant), or "<model>:<variant>"."""
+    sides = {
+        label: side(part, setting, 1) if setting else Side([part[0]], part[1])
+        for label, part in parts.items()
+    }
+    records = {label: each.records[0] for label, each in sides.items() if each.records}
+    absent = (names(parts[label], setting, 1)[0] for label in parts if label not in records)
+    tables = []
+    for shots in SHOTS:
+        rows = []
+        for label in records:
+            results = [seeds[0] for seeds in sides[label].results(shots, [only])]
+            row = {f"{shots}-shot": label} | {r.data: str(r.estimate) for r in results}
+            mean = f"{100 * fmean(r.accuracy for r in results):.2f}" if results else ""
+            rows += [row | ({"Mean": mean} if results[1:] else {})] if results else []
+        tables += [table(rows).text] if rows else []
+    note = _note(records, missing=dict.fromkeys(absent))
+    return Markdown("\n\n".join([*tables, f"*{_escaped(note)}*"]))
 
 
 def _basis(finding: Finding) -> str:

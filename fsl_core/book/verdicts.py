@@ -9,9 +9,8 @@ import numpy as np
 
 from ..backbones import output_shape
 from ..experiments import EXPERIMENTS, MAIN, SAME_WORK
-from ..records import RECORD, Record, recorded
+from ..records import Record, is_recorded, recorded
 from ..results import Estimate, Result, mean_and_interval, paired_difference
-from ..storage import results_dir
 from .claims import CLAIMS, Claim
 
 SHOTS = (1, 5)
@@ -71,7 +70,7 @@ def names(model: str, setting: str, shots: int) -> list[str]:
 
 def side(model: str, setting: str, shots: int) -> Side:
     """Return those of a model's records that exist."""
-    found = [n for n in names(model, setting, shots) if (results_dir() / n / RECORD).exists()]
+    found = [n for n in names(model, setting, shots) if is_recorded(n)]
     return Side([recorded(name) for name in found], model.partition(":")[2] or "default")
 
 
