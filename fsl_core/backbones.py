@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .errors import choose
+from .folding import FoldedBlock
 
 
 class Backbone(nn.Sequential):
@@ -38,7 +39,7 @@ def conv(
 
 def conv_block(inputs: int, outputs: int, pool: bool = True, leak: float = 0.0) -> nn.Sequential:
     """Return convolution, batch norm, 2 x 2 max pool and ReLU."""
-    return nn.Sequential(
+    return FoldedBlock(
         conv(inputs, outputs),
         nn.BatchNorm2d(outputs),
         # ReLU and max commute, so pooling first gives the same result with a quarter of the ReLUs.

@@ -21,6 +21,8 @@ def pick_device(device: str | torch.device | None = None) -> torch.device:
 
 def half_precision(device: torch.device) -> torch.dtype | None:
     """Return the type in which backbones train on `device`, or None for float32."""
+    if device.type == "cpu":
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
     if device.type != "cuda":
         return None
     # Cards before Ampere, such as Colab's T4, only emulate bfloat16.
@@ -38,8 +40,9 @@ def describe(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     if device.type == "mps":
         return "Apple MPS"
-    vectors = torch.backends.cpu.get_cpu_capability()
-    return f"CPU ({platform.machine()}, {vectors}, {torch.get_num_threads()} threads)"
+    vectors = torch.backends.cpu.get_cpu_capability() + "-BF16" * bool(half_precision(device))
+    threads = torch.get_num_threads()
+    return f"CPU ({platform.machine()}, {vectors}, {threads} thread{'s' * (threads > 1)})"
 
 
 def keep_freed_memory() -> None:

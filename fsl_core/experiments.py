@@ -13,7 +13,7 @@ from .recipes import Recipe, make_recipe
 
 Model = tuple[str, dict[str, Any]]
 SEEDS = (0, 1, 2)
-SHORT_STEPS = 1500
+SHORT_STEPS = 1000
 SAMPLES = ("eurosat-sample", "cropdisease-sample", "isic-sample", "chestx-sample")
 
 
@@ -203,13 +203,13 @@ EXPERIMENTS = [
     *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", targets=SAMPLES),
     *_runs(BASELINES | _plain("pretrained"), "cifar-fs"),
     *_runs(
-        BASELINES | _plain("protonet", "mmbogec"), "omniglot", "-short", steps=4000, test_ways=5
+        BASELINES | _plain("protonet", "mmbogec"), "omniglot", "-short", steps=2000, test_ways=5
     ),
     *_runs(MAIN | SAME_WORK | ABLATIONS, "cifar-fs", "-short", steps=SHORT_STEPS),
     *_runs(CHOICES | BLENDS, "cifar-fs", "-val", steps=SHORT_STEPS, test_split="val"),
     *_seeds(MAIN | SAME_WORK, SEEDS[1:]),
     *_runs(_AT_84_PX | FAN_RIVALS, "miniimagenet"),
-    *_runs(_ON_CUB | FAN_RIVALS, "cub-sample", ways=10),
+    *_runs(_ON_CUB | FAN_RIVALS, "cub-sample", ways=10, steps=SHORT_STEPS),
     *_seeds(_only(BLENDS, BEST_BLEND, *BLEND_RIVALS), SEEDS),
     *_paper(_FAN_PAPER, "miniimagenet", "cifar-fs", "cub", "caltech256"),
     *_paper(_only(_PAPER, "wpnet", "wpnet-control"), "miniimagenet", "cub"),

@@ -40,7 +40,7 @@ def _escaped(cell: Any) -> str:
 
 def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
     """Show rows under the keys of the fullest, with a note below."""
-    keys = list(max(rows, key=len))
+    keys = max((list(row) for row in rows), key=len)
     lines = [keys, ["---"] * len(keys), *([row.get(key, "") for key in keys] for row in rows)]
     body = "\n".join(f"| {' | '.join(map(_escaped, line))} |" for line in lines)
     return Markdown(f"{body}\n\n*{_escaped(note)}*" if note else body)

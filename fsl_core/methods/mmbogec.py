@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from ..backbones import Backbone, conv
 from ..equivariant import GROUPS, ExactPool, GroupBatchNorm, GroupConv
 from ..errors import FewShotError, choose
+from ..folding import FoldedBlock
 from .protonet import ProtoNet
 
 
@@ -28,7 +29,7 @@ def group_conv4(
             front = [conv(channels * input_planes, plain_width), nn.BatchNorm2d(plain_width)]
             channels, input_planes = plain_width, 1
         pool = ExactPool() if number <= pools else nn.Identity()
-        blocks.append(nn.Sequential(*front, pool, nn.ReLU()))
+        blocks.append(FoldedBlock(*front, pool, nn.ReLU()))
     return Backbone(*blocks)
 
 

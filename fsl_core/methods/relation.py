@@ -23,7 +23,7 @@ class RelationNet(Method):
         # layer runs once a map instead of once a pair.
         self.from_query, self.from_class = conv(64, 64), conv(64, 64)
         self.relation = Backbone(
-            *conv_block(64, 64)[1:],
+            *list(conv_block(64, 64))[1:],
             conv_block(64, 64),
             nn.Flatten(),
             nn.Linear(64 * (image_size // 16) ** 2, hidden),

@@ -73,9 +73,7 @@ def mcp(data: str, scale: str, shots: int) -> Settings:
         schedule = {"schedule": "halving", "halve_every": 10_000, "validations": 50}
         return _paper(data, shots, 500_000) | schedule | {"test_episodes": 3000}
     # Matching costs the square of the number of descriptors, so a third pool saves 94% of it.
-    if scale == "quick" or data in CHARACTERS or not _small(data, scale):
-        return {"pools": 3, "neighbours": 1}
-    return {}
+    return {"pools": 3, "neighbours": 1}
 
 
 def cmtl(data: str, scale: str, shots: int) -> Settings:

@@ -42,7 +42,7 @@ def shared_settings(data: str, scale: str) -> Settings:
         }
     else:
         settings = {
-            "steps": 4000 if size <= 32 else 1500,
+            "steps": 3000 if size <= 32 else 1500,
             "ways": 16 if size <= 32 else 10,
             "shots": 3,
             "queries": 5,

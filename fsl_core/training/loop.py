@@ -54,7 +54,7 @@ def train(
     # Reading the loss makes the host wait for a GPU, so there it is read less often.
     check_every = 1 if device.type == "cpu" else 50
 
-    with on_device(method, device, compile), torch.random.fork_rng(devices=[]):
+    with on_device(method, stage, device, compile), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         step, progress = Step(method, stage, sampler, device), Progress()
         if checkpoint and checkpoint.exists():

@@ -35,6 +35,7 @@ class Stage:
     Each step is one episode, or one plain batch if `batch_size` is above 0. The weights are
     validated `validations` times, evenly spaced, and the best by `select_by` are kept. A
     `patience` above 0 ends training after that many validations without a new best.
+    With `mixed_precision`, backbones train in 16 bits on hardware that is faster for it.
     """
 
     steps: int
@@ -51,6 +52,7 @@ class Stage:
     validations: int = 10
     select_by: str = "accuracy"
     patience: int = 0
+    mixed_precision: bool = True
     name: str = "train"
 
     def __post_init__(self) -> None:

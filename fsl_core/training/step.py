@@ -18,13 +18,17 @@ from .stage import OPTIMIZERS, Stage
 WARM_UP_STEPS = 3
 
 
+def _training_dtype(stage: Stage, device: torch.device) -> torch.dtype | None:
+    return half_precision(device) if stage.mixed_precision else None
+
+
 @contextmanager
-def on_device(method: Method, device: torch.device, compile: bool) -> Iterator[None]:
+def on_device(method: Method, stage: Stage, device: torch.device, compile: bool) -> Iterator[None]:
     """Set a method up for training on `device`; afterwards it is on the CPU, in eval mode."""
     backbones = [module for module in method.modules() if isinstance(module, Backbone)]
     method.to(device).train()
     for backbone in backbones:
-        backbone.training_dtype = half_precision(device)
+        backbone.training_dtype = _training_dtype(stage, device)
         if compile:
             torch.compiler.reset()
             backbone.compile(dynamic=False)
@@ -50,7 +54,7 @@ class Step:
     ) -> None:
         self.method, self.stage, self.sampler = method, stage, sampler
         cuda = device.type == "cuda"
-        options = {"fused": True} if cuda else {}
+        options = {} if device.type == "mps" else {"fused": True}
         if cuda and stage.optimizer == "adam":
             options["capturable"] = True
         # A CUDA graph reads the learning rate from the card, so there it is a tensor.
@@ -62,7 +66,7 @@ class Step:
             **options,
         )
         # float16 needs a scaled loss, or small gradients round to zero.
-        self.scaler = torch.amp.GradScaler(enabled=half_precision(device) == torch.float16)
+        self.scaler = torch.amp.GradScaler(enabled=_training_dtype(stage, device) == torch.float16)
         # A graph replays kernels and skips all Python, which only the package's own methods are
         # known to allow. A reader's subclass runs step by step.
         self._use_graph = cuda and type(method).__module__.startswith("fsl_core.")

@@ -1,0 +1,69 @@
+"""A block that folds its batch norm into its convolution: the same function, for less work.
+
+Batch norm scales and shifts each channel, and the convolution before it can do that for free, if
+the channel's mean and variance are known beforehand. In evaluation they are stored. In training,
+a filter w gives the mean w.m and the variance w.Cw, where m and C are the mean and covariance of
+the input's patches. For the first layer C is only 27 x 27, while the map is the largest of all.
+"""
+
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the mean and covariance of zero-padded 3 x 3 patches, laid out like a filter."""
+    # Subtracting a constant changes no covariance, and keeps the sums from cancelling.
+    level = images.mean()
+    padded = (F.pad(images, (1, 1, 1, 1)) - level).contiguous()
+    total, products = images.new_zeros(()), images.new_zeros(())
+    # Patches take nine times the memory of images, so a CPU forms few enough to stay in cache.
+    at_once = len(images) if images.is_cuda else max(1, 2**13 // images.shape[-1] ** 2)
+    for part in padded.split(at_once):
+        patches = part.unfold(2, 3, 1).unfold(3, 3, 1).permute(0, 1, 4, 5, 2, 3)
+        rows = patches.flatten(1, 3).flatten(2)
+        total, products = total + rows.sum((0, 2)), products + (rows @ rows.mT).sum(0)
+    count = images[:, 0].numel()
+    mean = total / count
+    return mean + level, products / count - mean.outer(mean)
+
+
+class FoldedBlock(nn.Sequential):
+    """Runs like the `Sequential` of a 3 x 3 convolution, batch norm and any further layers."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        convolution, norm, *rest = cast(list[Any], list(self))
+        if norm.training and maps.shape[1] > 3:
+            return super().forward(maps)
+        with torch.autocast(maps.device.type, enabled=False):
+            # A group convolution's planes share the norm of their channel.
+            bank = convolution.filters() if hasattr(convolution, "filters") else convolution.weight
+            filters = bank.unflatten(0, (-1, norm.num_features))
+            mean, variance = norm.running_mean, norm.running_var
+            if norm.training:
+                mean, variance = self._batch_moments(filters.flatten(2), maps, norm)
+            gain = norm.weight * (variance + norm.eps).rsqrt()
+            bank = (filters * gain[:, None, None, None]).flatten(0, 1)
+            shift = (norm.bias - mean * gain).repeat(len(filters))
+        maps = F.conv2d(maps, bank, shift, padding=1)
+        for layer in rest:
+            maps = layer(maps)
+        return maps
+
+    @staticmethod
+    def _batch_moments(
+        filters: Tensor, images: Tensor, norm: nn.BatchNorm2d
+    ) -> tuple[Tensor, Tensor]:
+        patch_mean, covariance = patch_moments(images)
+        by_plane = filters @ patch_mean
+        mean = by_plane.mean(0)
+        variance = ((filters @ covariance * filters).sum(2) + (by_plane - mean).square()).mean(0)
+        count = len(filters) * images[:, 0].numel()
+        stored_mean, stored_variance, batches = norm.buffers()
+        with torch.no_grad():
+            stored_mean.lerp_(mean, norm.momentum or 0.0)
+            stored_variance.lerp_(variance * count / (count - 1), norm.momentum or 0.0)
+            batches += 1
+        return mean, variance.clamp_min(0)
