@@ -1,5 +1,7 @@
 """Few-shot image classification: files -> tensor -> episodes -> method -> scores -> record."""
 
+from typing import TYPE_CHECKING, Any
+
 from .data import ImageSet, as_input, load
 from .errors import FewShotError, OutOfTime
 from .evaluation import Evaluator, evaluate
@@ -12,10 +14,14 @@ from .runs import Run, run
 from .samplers import Episode, EpisodeSampler
 from .training import Stage, train
 
+if TYPE_CHECKING:
+    from .classifier import FewShotClassifier
+
 __all__ = [
     "Episode",
     "EpisodeSampler",
     "Evaluator",
+    "FewShotClassifier",
     "FewShotError",
     "ImageSet",
     "Method",
@@ -37,3 +43,12 @@ __all__ = [
     "run",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # scikit-learn takes a second to load, and training does not need it.
+    if name == "FewShotClassifier":
+        from .classifier import FewShotClassifier
+
+        return FewShotClassifier
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -104,6 +104,27 @@ def _reproduce(args: argparse.Namespace) -> None:
         raise FewShotError(f"These could not run, for the reasons above: {', '.join(failed)}.")
 
 
+def _fit(args: argparse.Namespace) -> None:
+    from .classifier import FewShotClassifier, labelled_photos, require_replaceable
+
+    require_replaceable(args.out)
+    classifier = FewShotClassifier(device=args.device)
+    classifier.model = args.model or classifier.model
+    with labelled_photos(args.photos) as (paths, labels):
+        classifier.fit(paths, labels).save(args.out)
+    print(classifier.review_)
+    _say(f"The classifier is in {args.out}.")
+
+
+def _predict(args: argparse.Namespace) -> None:
+    from .classifier import FewShotClassifier, predict_folder
+
+    classifier = FewShotClassifier.load(args.file, args.device)
+    counts = predict_folder(classifier, args.photos, args.out, args.sheet)
+    found = ", ".join(f"{counts[status]} {status}" for status in ("ok", "unsure", "error"))
+    print(f"{counts.total()} photos: {found}. The predictions are in {args.out}.")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("fsl", description="Few-shot image classification.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -134,6 +155,17 @@ def _parser() -> argparse.ArgumentParser:
     batch.add_argument("--results", type=Path, default=results_dir(), help="where records go")
     batch.add_argument("--work", type=Path, default=Path("runs"), help="where runs work (runs)")
 
+    fitting = command("fit", "Make a classifier from a few labelled photos of each class.")
+    fitting.add_argument("photos", help="a folder or zip of class folders, or a csv of labels")
+    fitting.add_argument("--out", required=True, type=Path, help="the classifier's file")
+    fitting.add_argument("--model", help="a timm model's name or a run's folder (DINOv2-S)")
+
+    using = command("predict", "Classify every image in a folder or zip.")
+    using.add_argument("file", help="a classifier that `fsl fit` wrote")
+    using.add_argument("photos", help="a folder or zip, searched at every depth")
+    using.add_argument("--out", type=Path, default="predictions.csv", help="(predictions.csv)")
+    using.add_argument("--sheet", default="", metavar="PAGE.html", help="write a contact sheet")
+
     for sub in (listing, running):
         sub.add_argument("--scale", choices=SCALES, default="standard", help="(standard)")
     for sub in (running, batch):
@@ -145,7 +177,7 @@ def _parser() -> argparse.ArgumentParser:
             help="then save and stop",
         )
         sub.add_argument("--compile", action="store_true", help="torch.compile the backbone")
-    for sub in (running, testing, batch):
+    for sub in (running, testing, batch, fitting, using):
         sub.add_argument("--device", help="cuda, mps or cpu (the first that exists)")
     return parser
 
@@ -158,7 +190,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(settings)}")
     args.settings = settings
     keep_freed_memory()
-    actions = {"list": _list, "run": _run, "evaluate": _evaluate, "reproduce": _reproduce}
+    actions = {f.__name__[1:]: f for f in (_list, _run, _evaluate, _reproduce, _fit, _predict)}
     try:
         actions[args.command](args)
     except (FewShotError, OSError) as error:
@@ -167,6 +199,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OutOfTime as stop:
         _say(f"{stop} The time limit has passed. Repeat the command to carry on.")
     except KeyboardInterrupt:
-        _say("Interrupted. Repeat the command to carry on from the last checkpoint.")
+        _say("Interrupted. Nothing saved earlier is lost; repeat the command to carry on.")
         return 130
     return 0

@@ -152,7 +152,7 @@ def test_a_bad_table_names_the_cause(tmp_path, text, message):
 
 def test_images_are_decoded_once(tmp_path, monkeypatch):
     first = load(class_folders(tmp_path, 2), "unseen", 8)
-    monkeypatch.setattr(cache, "read_image", lambda *args: pytest.fail("decoded again"))
+    monkeypatch.setattr(reader, "read_image", lambda *args: pytest.fail("decoded again"))
     assert torch.equal(load(tmp_path, "unseen", 8).images, first.images)
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from tqdm.auto import tqdm
 
 from ..storage import atomic, cache_dir
 from .imageset import ImageSet, digest
-from .reader import read_image
+from .reader import read_batches
 
 # Raise this when `read_image` starts to give other pixels for the same file.
 READER_VERSION = 1
@@ -69,21 +68,16 @@ def _distinct(files: Sequence[str]) -> dict[int, str]:
 
 
 def _write_pixels(path: Path, files: Sequence[str], size: int, title: str) -> None:
-    shape, chunk = (len(files), size, size, 3), 64
-
-    def read_chunk(start: int) -> np.ndarray:
-        return np.stack([read_image(file, size) for file in files[start : start + chunk]])
-
+    shape = len(files), size, size, 3
     with (
         atomic(path) as scratch,
         scratch.open("wb") as output,
-        ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool,
         tqdm(desc=title, total=len(files), unit="image", leave=False, delay=1) as bar,
     ):
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(output, header)
-        for images in pool.map(read_chunk, range(0, len(files), chunk)):
-            output.write(images.tobytes())
+        for images in read_batches(files, size, 256):
+            output.write(np.stack(images).tobytes())
             bar.update(len(images))
 
 

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import combinations, takewhile
 from pathlib import Path
 
 from ..errors import FewShotError
@@ -20,24 +20,25 @@ CHESTX_FINDINGS = (
 ISIC_DIAGNOSES = ("MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC")
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+def is_clutter(name: str) -> bool:
+    """Return whether a file or folder is one that systems leave behind."""
+    return name.startswith(".") or name.lower() in ("__macosx", "thumbs.db", "desktop.ini")
 
 
 def subfolders(folder: Path) -> list[Path]:
     """Return the folders directly inside `folder`, less those that systems leave behind."""
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_clutter(path.name))
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_clutter(path.name))
 
 
 def image_files(folder: Path) -> list[str]:
     """Return the image files at any depth below `folder`."""
     found = []
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not _is_clutter(name)]
+        folders[:] = [name for name in folders if not is_clutter(name)]
         found += [
             f"{parent}{os.sep}{name}"
             for name in names
-            if name.lower().endswith(IMAGE_SUFFIXES) and not _is_clutter(name)
+            if name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name)
         ]
     return sorted(found)
 
@@ -66,20 +67,44 @@ def class_folders(root: Path) -> Classes:
     return classes
 
 
+def _steps(path: str) -> list[str]:
+    """Return a path's names, last first."""
+    parts = _nfc(path).replace("\\", "/").split("/")
+    return [part for part in reversed(parts) if part not in ("", ".")] or [""]
+
+
+def _closest(name: str, files: list[str], folders: set[str]) -> list[str]:
+    """Return the files whose paths end most like `name`. Letter case only breaks ties."""
+    wanted = _steps(name)
+    lowered = [step.lower() for step in wanted]
+
+    def likeness(file: str) -> tuple[int, int]:
+        steps = _steps(file)
+        same = (a == b.lower() for a, b in zip(lowered[1:], steps[1:], strict=False))
+        return len(list(takewhile(bool, same))), sum(map(str.__eq__, wanted, steps))
+
+    best = max(map(likeness, files), default=(0, 0))
+    # "cats/1.jpg" must not stand for dogs/1.jpg just because the cats' one is missing.
+    if not best[0] and folders.intersection(lowered[1:2]):
+        return []
+    return [file for file in files if likeness(file) == best]
+
+
 def listed_files(table: Path, rows: Iterable[tuple[int, str, str]], files: list[str]) -> Classes:
     """Match a table's (line, file name, class) rows with the files on disk.
 
-    A name may carry folders in front, with either kind of slash, and may lack its extension.
+    A name may carry folders in front, with either kind of slash and even from another machine,
+    and may lack its extension.
     """
-    known = grouped(
-        (_nfc(key), file) for file in files for key in {Path(file).name, Path(file).stem}
-    )
-    labels: dict[str, str] = {}
+    names = ((_nfc(key).lower(), f) for f in files for key in {Path(f).name, Path(f).stem})
+    known, labels = grouped(names), dict[str, str]()
+    # The table's own folder is in every path, so it says nothing about which file is meant.
+    parents = {Path(file).parent for file in files} - {table.parent}
+    folders = {_nfc(parent.name).lower() for parent in parents}
     for line, name, label in rows:
-        tail, label = _nfc("/" + name.replace("\\", "/").removeprefix("./")), _nfc(label)
-        matches = known.get(tail.rpartition("/")[2], [])
-        if len(matches) > 1:
-            matches = [m for m in matches if _nfc(Path(m).as_posix()).endswith(tail)] or matches
+        label, matches = _nfc(label), known.get(_steps(name)[0].lower(), [])
+        beside = _steps(str(table.parent / name))
+        matches = [m for m in matches if _steps(m) == beside] or _closest(name, matches, folders)
         if len(matches) != 1:
             problem = "matches several images: add its folder" if matches else "was not found"
             raise FewShotError(f"{table}, line {line}: the image {name!r} {problem}.")

@@ -8,6 +8,7 @@ import torch
 
 from ..errors import FewShotError
 from ..storage import data_dir
+from .archives import unpacked
 from .benchmarks import BENCHMARKS
 from .builtin import BUILT_IN, load_built_in
 from .cache import decode
@@ -70,9 +71,11 @@ def _find_folder(data: str | Path) -> Path:
     for root in (Path(data).expanduser(), data_dir() / data):
         if root.is_dir():
             return root.resolve()
+        if root.is_file():
+            return unpacked(root.resolve())
     raise FewShotError(
         f"There is no folder {str(data)!r}, here or under {data_dir()}. Give --data the path of "
-        f"a folder of class folders, or one of: {', '.join(DATA_SETS)}."
+        f"a folder or zip of class folders, or one of: {', '.join(DATA_SETS)}."
     )
 
 

@@ -37,4 +37,4 @@ METHODS: dict[str, type[Method]] = {
     "blend": Blend,
 }
 
-__all__ = ["METHODS", "Method", "ProtoNet", "Scorer", "class_means"]
+__all__ = ["METHODS", "Method", "Pretrained", "ProtoNet", "Scorer", "class_means"]

@@ -1,0 +1,87 @@
+"""The model behind a classifier: how it reads a photo, and how to build it again from a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data import as_input
+from ..errors import FewShotError
+from ..methods import Method, Pretrained
+from ..recipes import Recipe
+from ..records import RECORD, read_record
+from ..samplers import task_generator
+
+DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
+BATCH = 16
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A method on a device. `plan` is plain JSON that holds its architecture and preprocessing."""
+
+    method: Method
+    plan: dict[str, Any]
+    device: torch.device
+
+    @classmethod
+    def named(cls, model: str | Path, device: torch.device) -> "Encoder":
+        """Load a run's folder, or else a timm model."""
+        if (Path(model) / RECORD).exists() or Path(model).is_dir():
+            record = read_record(model)
+            method, recipe = record.load_method(), record.recipe
+            plan = {
+                "recipe": recipe.to_json(),
+                "classes": record["data"]["train"]["classes"],
+                "size": recipe.image_size,
+                # Omniglot's files are black on white, and its models are trained on the reverse.
+                "invert": recipe.data == "omniglot",
+            }
+        else:
+            method = Pretrained(str(model), head="ridge")
+        if isinstance(method, Pretrained):
+            plan = {"timm": method.blueprint, "size": method.input_size, "invert": False}
+        return cls(method.to(device).eval(), plan, device)
+
+    @classmethod
+    def rebuilt(
+        cls, plan: dict[str, Any], weights: dict[str, Tensor], device: torch.device
+    ) -> "Encoder":
+        """Build a saved encoder again, with no network and no other file."""
+        if "timm" in plan:
+            method: Method = Pretrained.from_blueprint(plan["timm"])
+        elif plan["recipe"]["method"] == "pretrained":
+            raise FewShotError("A saved classifier may not name a model to download.")
+        else:
+            method = Recipe.from_json(plan["recipe"]).build(plan["classes"])
+        method.load_state_dict(weights)
+        return cls(method.to(device).eval(), plan, device)
+
+    def _exactly(self) -> Any:
+        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+    @torch.no_grad()
+    def embed(self, pixels: list[np.ndarray]) -> Tensor:
+        """Return the features, on the CPU, of uint8 pictures of the plan's size."""
+        images = as_input(torch.from_numpy(np.stack(pixels)).to(self.device))
+        with self._exactly():
+            return self.method.embed(1 - images if self.plan["invert"] else images).cpu().contiguous()
+
+    @torch.no_grad()
+    def adapt(self, support: Tensor, labels: Tensor, ways: int) -> Callable[[Tensor], Tensor]:
+        """Return a function from features (Q, ...) to scores (Q, ways), both on the CPU."""
+        task = support[None].to(self.device), labels.to(self.device), ways, [task_generator(0, 0)]
+        with self._exactly():
+            scorer = self.method.adapt(*task)
+
+        @torch.no_grad()
+        def score(features: Tensor) -> Tensor:
+            with self._exactly():
+                parts = [scorer(part[None].to(self.device))[0] for part in features.split(BATCH)]
+            return torch.cat(parts).cpu()
+
+        return score
