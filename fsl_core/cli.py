@@ -1,12 +1,15 @@
 """The `fsl` command."""
 
 import argparse
+import hashlib
 import json
 import math
+import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -17,13 +20,14 @@ from .errors import FewShotError, OutOfTime, choose
 from .evaluation import Evaluator
 from .experiments import EXPERIMENTS
 from .methods import METHODS
+from .ranks import joined
 from .recipes import SCALES, make_recipe
 from .recipes.recipe import as_text, flag
 from .records import Record, is_recorded, read_record
 from .reproduce import reproduce
 from .results import Protocol
 from .runs import run
-from .storage import results_dir
+from .storage import cache_dir, results_dir
 
 
 def _say(message: str) -> None:
@@ -65,19 +69,30 @@ def _run(args: argparse.Namespace) -> None:
     _say(f"The record and the weights are in {args.out}.")
 
 
-def _evaluate(args: argparse.Namespace) -> None:
-    record = read_record(args.folder)
+def _evaluations(record: Record, args: argparse.Namespace, progress: Path) -> Iterator[str]:
     method, recipe = record.load_method(), record.recipe
     given = {name: getattr(args, name) for name in asdict(Protocol())}
     given = {name: value for name, value in given.items() if value is not None}
     for name in [args.data] if args.data else recipe.targets or [recipe.data]:
         evaluator = Evaluator(method, _test_images(record, name), args.device)
         for protocol in dict.fromkeys(replace(p, **given) for p in recipe.tests_on(evaluator.data)):
-            results = evaluator.variants(protocol)
-            if args.json:
-                print(json.dumps(choose("variant", args.variant, results).to_json()))
-                return
-            print(*results.values(), sep="\n")
+            results = evaluator.variants(protocol, progress, rank=args.rank)
+            yield (
+                json.dumps(choose("variant", args.variant, results).to_json())
+                if args.json
+                else ("\n".join(map(str, results.values())))
+            )
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    record = read_record(args.folder)
+    # A killed test resumes from the cache. A finished one is forgotten, so that it is a real check.
+    identity = hashlib.sha256(repr((record.fields, args.rank)).encode()).hexdigest()[:16]
+    progress = cache_dir() / f"unfinished-{identity}"
+    for text in islice(_evaluations(record, args, progress), 1 if args.json else None):
+        if args.rank.number == 0:
+            print(text, flush=True)
+    shutil.rmtree(progress, ignore_errors=True)
 
 
 def _test_images(record: Record, name: str) -> ImageSet:
@@ -100,7 +115,15 @@ def _reproduce(args: argparse.Namespace) -> None:
         _say("`paper` runs take days on a CPU, so they are left out. Name one to run it.")
         chosen = [experiment for experiment in chosen if experiment.scale != "paper"]
     limit = 60 * args.time_limit
-    if failed := reproduce(chosen, args.results, args.work, limit, args.device, args.compile, _say):
+    # A fixed share keeps each run with its checkpoints, even if the machines share no disk.
+    mine = chosen[args.rank.number :: args.rank.count]
+    try:
+        failed = reproduce(mine, args.results, args.work, limit, args.device, args.compile, _say)
+    except OutOfTime:
+        args.rank.gather([])
+        raise
+    # torchrun ends all its processes when one fails, so none fails until all have finished.
+    if failed := [name for names in args.rank.gather(failed) for name in names]:
         raise FewShotError(f"These could not run, for the reasons above: {', '.join(failed)}.")
 
 
@@ -192,7 +215,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     keep_freed_memory()
     actions = {f.__name__[1:]: f for f in (_list, _run, _evaluate, _reproduce, _fit, _predict)}
     try:
-        actions[args.command](args)
+        with joined() as args.rank:
+            if args.rank.count > 1 and args.command not in ("evaluate", "reproduce"):
+                raise FewShotError("Only `evaluate` and `reproduce` share work under torchrun.")
+            actions[args.command](args)
     except (FewShotError, OSError) as error:
         _say(f"fsl: {error}")
         return 2

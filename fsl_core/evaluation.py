@@ -17,11 +17,16 @@ from .data import ImageSet, as_input
 from .devices import pick_device, spare_bytes
 from .errors import FewShotError, OutOfTime
 from .methods import Method
+from .ranks import ALONE, Rank
 from .results import Protocol, Result
 from .samplers import EpisodeSampler, task_generator
 from .storage import load_tensors, save_tensors
 
 SAVE_SECONDS = 30
+
+
+def _joined(parts: dict[str, list[Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat(pieces) for name, pieces in parts.items()}
 
 
 class Evaluator:
@@ -67,7 +72,7 @@ class Evaluator:
         for new in rows[~self._known[rows]].unique().split(4096):
             if len(new):
                 self._store[new], self._known[new] = self._embed(new), True
-        return self._store[rows]
+        return self._store.index_select(0, rows.flatten().to(self.device)).unflatten(0, rows.shape)
 
     def _score(self, sampler: EpisodeSampler, start: int, count: int) -> dict[str, Tensor]:
         """Return, for each variant, every episode's right answers and loss, as (count, 2)."""
@@ -85,36 +90,52 @@ class Evaluator:
         losses = F.cross_entropy(scores.mT, truth.expand(len(scores), -1), reduction="none")
         return torch.stack([(scores.argmax(-1) == truth).sum(1), losses.mean(1)], dim=1).cpu()
 
+    def _score_all(
+        self, sampler: EpisodeSampler, episodes: range, file: Path | None, deadline: float
+    ) -> dict[str, Tensor]:
+        """Return `_score`'s marks for a range of episodes, keeping those finished in `file`."""
+        parts: dict[str, list[Tensor]] = {}
+        if file and file.exists():
+            saved, info = load_tensors(file, "Delete it to score those episodes again.")
+            parts = {name: [saved[name]] for name in info["variants"]}
+        known, saved_at = sum(map(len, parts.get("default", ()))), time.monotonic()
+        values_per_task = len(sampler.labels) * self._shape.numel()
+        at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
+        with tqdm(total=len(episodes), initial=known, unit="task", leave=False, delay=2) as bar:
+            for start in episodes[known::at_once]:
+                count = min(at_once, episodes.stop - start)
+                for name, marks in self._score(sampler, start, count).items():
+                    parts.setdefault(name, []).append(marks)
+                bar.update(count)
+                now, finished = time.monotonic(), start + count == episodes.stop
+                if file and (finished or now > min(deadline, saved_at + SAVE_SECONDS)):
+                    save_tensors(file, _joined(parts), {"variants": list(parts)})
+                    saved_at = now
+                if now > deadline and not finished:
+                    raise OutOfTime(f"Stopped after {start + count} test episodes.")
+        return _joined(parts)
+
     def variants(
-        self, protocol: Protocol, progress: Path | None = None, deadline: float = math.inf
+        self,
+        protocol: Protocol,
+        progress: Path | None = None,
+        deadline: float = math.inf,
+        rank: Rank = ALONE,
     ) -> dict[str, Result]:
         """Return the result of each of the method's variants under one protocol.
 
         With a `progress` folder, which must belong to this method's weights, finished episodes
-        are saved there and are not scored again. `deadline` is a `time.monotonic` value.
+        are saved there and are not scored again. `deadline` is a `time.monotonic` value. With a
+        `rank`, every process scores its share and gets the whole result.
         """
         ways, shots, queries = protocol.ways, protocol.shots, protocol.queries
         sampler = EpisodeSampler(self.data, ways, shots, queries, protocol.seed)
-        identity = episodes_hash(sampler, protocol.episodes)
-        file, done = progress / f"test-{identity}.safetensors" if progress else None, {}
-        if file and file.exists():
-            saved, info = load_tensors(file, "Delete it to score those episodes again.")
-            done = {name: saved[name] for name in info["variants"]}
-        first, saved_at = len(done.get("default", ())), time.monotonic()
-        values_per_task = len(sampler.labels) * self._shape.numel()
-        at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
-        with tqdm(total=protocol.episodes, initial=first, unit="task", leave=False, delay=2) as bar:
-            for start in range(first, protocol.episodes, at_once):
-                count = min(at_once, protocol.episodes - start)
-                for name, marks in self._score(sampler, start, count).items():
-                    done[name] = torch.cat([done.get(name, marks[:0]), marks])
-                bar.update(count)
-                now, finished = time.monotonic(), start + count == protocol.episodes
-                if file and (finished or now > min(deadline, saved_at + SAVE_SECONDS)):
-                    save_tensors(file, done, {"variants": list(done)})
-                    saved_at = now
-                if now > deadline and not finished:
-                    raise OutOfTime(f"Stopped after {start + count} test episodes.")
+        identity, mine = episodes_hash(sampler, protocol.episodes), rank.share(protocol.episodes)
+        file = (
+            progress / f"test-{identity}-{mine.start}-{mine.stop}.safetensors" if progress else None
+        )
+        shares = [s for s in rank.gather(self._score_all(sampler, mine, file, deadline)) if s]
+        done = _joined({name: [share[name] for share in shares] for name in shares[0]})
         data, results = self.data, {}
         source = f"{data.name}/{data.split}" if data.split in ("train", "val") else data.name
         for name, marks in done.items():

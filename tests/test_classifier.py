@@ -174,6 +174,8 @@ def test_ridge_is_scikit_learns_with_balanced_classes():
         ([5] * 8, 0.9),
         ([5] * 2, 0.4),
         ([3] * 10, 0.6),
+        ([2] * 30, 0.8),
+        ([20] * 3, 0.3),
         ([2, 4, 8, 16], 0.5),
     ],
 )
@@ -189,7 +191,7 @@ def test_the_interval_holds_the_true_accuracy(sizes, spread):
         )
         truth = (ridge(few, labels, ways)(fresh).argmax(1) == many).float().mean()
         right = review.held_out_scores(ridge, few, labels, ways).argmax(1) == labels
-        low, high = review.accuracy_interval(int(right.sum()), len(labels))
+        low, high = review.accuracy_interval(int(right.sum()), sizes)
         held.append(low <= truth <= high)
     print(np.mean(held))
     assert np.mean(held) >= 0.9

@@ -11,7 +11,7 @@ from helpers import class_folders, pixels, save_image
 from PIL import Image
 
 from fsl_core import FewShotError, load
-from fsl_core.data import cache, read_image
+from fsl_core.data import cache, read_image, reader
 from fsl_core.storage import cache_dir
 
 SPLITS = ("train", "val", "test")

@@ -69,7 +69,9 @@ class Encoder:
         """Return the features, on the CPU, of uint8 pictures of the plan's size."""
         images = as_input(torch.from_numpy(np.stack(pixels)).to(self.device))
         with self._exactly():
-            return self.method.embed(1 - images if self.plan["invert"] else images).cpu().contiguous()
+            return (
+                self.method.embed(1 - images if self.plan["invert"] else images).cpu().contiguous()
+            )
 
     @torch.no_grad()
     def adapt(self, support: Tensor, labels: Tensor, ways: int) -> Callable[[Tensor], Tensor]:

@@ -44,10 +44,15 @@ def held_out_scores(adapt: Adapt, features: Tensor, labels: Tensor, ways: int) -
     return scores
 
 
-def accuracy_interval(right: int, count: int) -> tuple[float, float]:
-    """Return Clopper and Pearson's 95% interval, in which each photo counts once."""
-    low, high = binomtest(right, count).proportion_ci()
-    return float(low), float(high)
+def accuracy_interval(right: int, sizes: Sequence[int]) -> tuple[float, float]:
+    """Return a 95% interval for the final classifier, from held-out classes of these sizes.
+
+    It is Clopper and Pearson's, in which each photo counts once. But a held-out photo met a
+    classifier with fewer photos, so the upper end lets the error fall in that proportion.
+    """
+    low, high = binomtest(right, sum(sizes)).proportion_ci()
+    share = np.average([1 - 1 / min(size, FOLDS) for size in sizes], weights=sizes)
+    return float(low), float(1 - share * (1 - high))
 
 
 def best_temperature(scores: Tensor, labels: Tensor) -> float:
@@ -83,8 +88,8 @@ class Review:
     @property
     def interval(self) -> tuple[float, float]:
         """The accuracy's 95% interval."""
-        right = int(np.trace(self.confusions))
-        return accuracy_interval(right, self.count) if self.count else (0.0, 1.0)
+        right, sizes = int(np.trace(self.confusions)), list(filter(None, map(sum, self.confusions)))
+        return accuracy_interval(right, sizes) if sizes else (0.0, 1.0)
 
     def _class_line(self, c: int) -> str:
         row, size = self.confusions[c], self.sizes[c]

@@ -24,9 +24,14 @@ def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
 
     Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
     """
-    cosines = queries.flatten(1, 2) @ pool.mT
-    nearest = cosines.topk(min(neighbours, pool.shape[1]), sorted=False).values
-    return nearest.sum(-1).unflatten(1, queries.shape[1:3]).sum(-1)
+    parts, k = queries.flatten(1, 2), min(neighbours, pool.shape[1])
+    with torch.no_grad():
+        best, places = (parts @ pool.mT).topk(k, sorted=False)
+    if parts.requires_grad or pool.requires_grad:
+        # Only the chosen cosines have a gradient, so compute those few again.
+        matches = pool.take_along_dim(places.flatten(1)[..., None], dim=1)
+        best = (matches.unflatten(1, (-1, k)) * parts[:, :, None]).sum(-1)
+    return best.sum(-1).unflatten(1, queries.shape[1:3]).sum(-1)
 
 
 def _class_sizes(labels: Tensor, ways: int) -> list[int]:

@@ -30,10 +30,13 @@ class GraphRound(nn.Module):
         self.edge, self.update = nn.Sequential(*hidden, nn.Linear(width, 1, bias=False)), update
 
     def adjacency(self, nodes: Tensor) -> Tensor:
-        differences = (nodes[:, :, None] - nodes[:, None]).abs()
-        logits = self.edge(differences.flatten(0, 2)).view(differences.shape[:3])
-        itself = torch.eye(nodes.shape[1], dtype=torch.bool, device=nodes.device)
-        return logits.masked_fill(itself, -torch.inf).softmax(-1)
+        graphs, count, _ = nodes.shape
+        # An edge is the same from either end, and none is a loop, so compute each pair once.
+        i, j = torch.triu_indices(count, count, offset=1, device=nodes.device)
+        differences = (nodes.index_select(1, i) - nodes.index_select(1, j)).abs()
+        logits = nodes.new_full((graphs, count, count), -torch.inf)
+        logits[:, i, j] = self.edge(differences.flatten(0, 1)).view(graphs, -1)
+        return torch.maximum(logits, logits.mT).softmax(-1)
 
     def forward(self, nodes: Tensor) -> Tensor:
         both = torch.cat([nodes, self.adjacency(nodes) @ nodes], dim=-1)

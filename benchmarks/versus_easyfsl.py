@@ -1,0 +1,134 @@
+"""Time fsl_core beside easyfsl on the CPU, each in its own process, taking turns.
+
+Both get the same files, Conv4, and 5-way 5-shot episodes with 15 queries. Use an idle machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fsl_core import load
+from fsl_core.data.benchmarks import BENCHMARKS
+from fsl_core.devices import describe, half_precision
+from fsl_core.provenance import commit, versions
+from fsl_core.storage import data_dir, results_dir
+
+CPU = torch.device("cpu")
+MIXED = half_precision(CPU) is not None
+Job = dict[str, Any]
+
+
+def measure(job: Job) -> Job:
+    script = Path(__file__).parent / "sides" / f"{job['side']}.py"
+    with tempfile.TemporaryDirectory() as empty:
+        cache = {"FSL_CACHE_DIR": empty} if job.get("cold") else {}
+        environment = os.environ | {"TQDM_DISABLE": "1"} | cache
+        done = subprocess.run(
+            [sys.executable, script, json.dumps(job)],
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def race(jobs: dict[str, Job], shared: Job, rounds: int) -> dict[str, Job]:
+    """Run the jobs in turn, `rounds` times over, and keep each one's fastest."""
+    laps = [{name: measure(shared | job) for name, job in jobs.items()} for _ in range(rounds)]
+    best = {name: min((lap[name] for lap in laps), key=lambda m: m["seconds"]) for name in jobs}
+    print(*(f"  {name}: {found['seconds']:.4g} s" for name, found in best.items()), sep="\n")
+    return best
+
+
+def linked_split(name: str, split: str, scratch: Path) -> str:
+    """Return a folder of links to one split's class folders, which both libraries can read."""
+    load(name, split)
+    benchmark, folder = BENCHMARKS[name], scratch / f"{name}-{split}"
+    folder.mkdir()
+    for position, (label, files) in enumerate(
+        benchmark.read(data_dir() / benchmark.folder).items()
+    ):
+        if benchmark.rule(position, label) == split:
+            (folder / str(position)).symlink_to(Path(files[0]).parent.resolve())
+    return str(folder)
+
+
+def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> Job:
+    training, testing = (
+        {"size": size, "folder": linked_split(name, s, scratch)} for s in ("train", "test")
+    )
+    training |= {"task": "train", "steps": 40 if size < 84 else 8}
+    ours = {"side": "ours"}
+    print(f"{name}: choosing easyfsl's workers")
+    tries = race({str(n): {"side": "peer", "workers": n} for n in (0, 1, 2)}, training, 1)
+    peer = {"side": "peer", "workers": int(min(tries, key=lambda n: tries[n]["seconds"]))}
+    tuned = peer | {"allocator": True, "tuned": True}
+
+    print(f"{name}: one training step")
+    jobs = {"fsl_core": ours | {"mixed": MIXED}, "easyfsl": peer}
+    jobs |= {"fsl_core, float32": ours | {"mixed": False}} if MIXED else {}
+    jobs |= {"easyfsl, our allocator": peer | {"allocator": True}}
+    jobs |= {"easyfsl, all our settings": tuned | {"mixed": MIXED}}
+    found = {"workers": peer["workers"], "step": race(jobs, training, rounds)}
+
+    print(f"{name}: 600 test episodes from files (easyfsl's usual path on {sampled})")
+    usual = {"side": "peer", "task": "usual_test", "episodes": sampled}
+    jobs = {
+        "fsl_core": ours | {"task": "test", "cold": True},
+        **{f"usual {n}": usual | {"workers": n} for n in (0, 1, 2)},
+        "easyfsl, cached features": peer | {"task": "cached_test", "batch": 16},
+    }
+    test = race(jobs, testing | {"episodes": 600}, 1)
+    # Its usual path reads and embeds every episode afresh, so its time is proportional.
+    fastest = min(test.pop(f"usual {n}")["seconds"] for n in (0, 1, 2))
+    found["test"] = test | {"easyfsl": {"seconds": fastest * 600 / sampled, "sampled": sampled}}
+
+    print(f"{name}: 10,000 episodes on cached features")
+    cached = testing | {"task": "features_only", "episodes": 10_000}
+    found["features"] = race({"fsl_core": ours, "easyfsl": peer}, cached, 1)
+    if size == 84:
+        print(f"{name}: opening, and ten times the work")
+        jobs = {"open": {"task": "open_splits", "data": name}}
+        jobs |= {f"{n} episodes": cached | {"episodes": n} for n in (2000, 20_000)}
+        jobs |= {f"{n} images": {"task": "embed", "images": n} for n in (600, 6000)}
+        measure(ours | jobs["open"])
+        found["scaling"] = race(jobs, testing | ours, 1)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2, help="turns at the training step")
+    parser.add_argument("--sampled", type=int, default=20, help="episodes on easyfsl's usual path")
+    parser.add_argument("--out", type=Path, default=results_dir() / "speed-cpu.json")
+    args = parser.parse_args()
+    report = {"device": describe(CPU), "commit": commit()}
+    report["versions"] = versions() | {"easyfsl": metadata.version("easyfsl")}
+    types = {"float32": {"mixed": False}} | ({"bfloat16": {"mixed": True}} if MIXED else {})
+    print("A product of matrices")
+    report["matrix"] = race(types, {"side": "ours", "task": "matrix_rate"}, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, size in {"omniglot": 28, "miniimagenet": 84}.items():
+            report[name] = compare(name, size, Path(scratch), args.rounds, args.sampled)
+    args.out.write_text(json.dumps(report, indent=1) + "\n")
+    for name in ("omniglot", "miniimagenet"):
+        for task in ("step", "test", "features"):
+            times = {side: found["seconds"] for side, found in report[name][task].items()}
+            for side in (side for side in times if side.startswith("easyfsl")):
+                print(
+                    f"{name}, {task}: {times[side] / times['fsl_core']:.1f} times as fast as {side}"
+                )
+
+
+if __name__ == "__main__":
+    main()
