@@ -109,9 +109,11 @@ ABLATIONS: dict[str, Model] = {
     "mmbogec-invariant": ("mmbogec", {"invariant": True}),
     "mmbogec-turns": (
         "mmbogec",
-        SAME_WORK["mmbogec-control"][1] | {"augment": "shift,flip,colour,turn"},
+        SAME_WORK["mmbogec-control"][1] | {"augment": "flip,turn"},
     ),
-    **{f"mmbogec-{d}": ("mmbogec", {"distance": d}) for d in OTHER_DISTANCES},
+    # The paper has no temperature, so its distances are compared without one.
+    "mmbogec-unscaled": ("mmbogec", {"temperature": 1}),
+    **{f"mmbogec-{d}": ("mmbogec", {"distance": d, "temperature": 1}) for d in OTHER_DISTANCES},
     # Cosine distances lie within [0, 2], too narrow a range for a softmax.
     "mmbogec-cosine-scaled": ("mmbogec", {"distance": "cosine", "temperature": 0.05}),
     **{
@@ -142,7 +144,7 @@ CHOICES: dict[str, Model] = {
     **{
         f"{label}-lr-{lr}": (method, own | {"lr": lr, "diagnostics": "none"})
         for label, (method, own) in _only(MAIN, "protonet", "fan-control", "mcp-control").items()
-        for lr in (0.001, 0.002, 0.004, 0.008)
+        for lr in (0.0005, 0.001, 0.002, 0.004)
     },
 }
 FAN_RIVALS = _plain("matching", "relation", "maml")
@@ -163,7 +165,10 @@ CMTL: dict[str, Model] = {
 _LIKE_CMTL = {"backbone": "resnet10", "image_size": 64, "test_episodes": 100}
 # The baseline sees as many images as CMTL's first stage, and ProtoNet as many as both stages.
 CMTL_CONTROLS: dict[str, Model] = {
-    "protonet": ("protonet", _LIKE_CMTL | {"steps": 9000, "ways": 8, "shots": 3, "queries": 4}),
+    "protonet": (
+        "protonet",
+        _LIKE_CMTL | {"temperature": 64, "steps": 9000, "ways": 8, "shots": 3, "queries": 4},
+    ),
     "baseline": ("baseline", _LIKE_CMTL | {"steps": 6000, "batch_size": 64}),
 }
 

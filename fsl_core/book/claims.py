@@ -82,7 +82,7 @@ def _mmbogec() -> list[Claim]:
         claim("p4 beats plain at equal work", "mmbogec-p4", "protonet", setting=MINI),
         claim("p4m beats plain at equal work", "mmbogec", "mmbogec-control", setting=CIFAR),
         claim("p4m beats p4 and plain", "mmbogec", "mmbogec-p4", "mmbogec-control", setting=FULL),
-        claim("Euclidean is the best distance", "mmbogec", *distances),
+        claim("Euclidean is the best distance", "mmbogec-unscaled", *distances),
         claim("Manhattan beats cosine and Chebyshev", *distances),
         claim("Cosine beats Chebyshev", *distances[1:]),
         claim("Four equivariant layers beat any one", "mmbogec", *singles),

@@ -55,8 +55,9 @@ class WPNet(ProtoNet):
         triplet_weight: float = 0.1,
         margin: float = 10.0,
         hinge: bool = True,
+        temperature: float = 1.0,
     ) -> None:
-        super().__init__(backbone)
+        super().__init__(backbone, temperature=temperature)
         self.weighting = [choose("distance", name, DISTANCES) for name in weighting]
         self.triplet_weight, self.margin, self.hinge = triplet_weight, margin, hinge
 

@@ -36,9 +36,16 @@ def _small(data: str, scale: str) -> bool:
     return scale == "quick" or usual_size(data) <= 32
 
 
+def _temperature(data: str, scale: str, channels: int = 64) -> Settings:
+    """Squared distances grow with a feature's length, and short runs are slow to shrink them."""
+    if scale != "standard" or data in CHARACTERS:
+        return {}
+    return {"temperature": channels * (usual_size(data) // 16) ** 2 / 8}
+
+
 def protonet(data: str, scale: str, shots: int) -> Settings:
     if scale != "paper":
-        return {}
+        return _temperature(data, scale)
     # The paper gives no length. In 20,000 episodes its learning rate falls a thousandfold.
     settings = _paper(data, shots, 20_000) | {"schedule": "halving"}
     if data in CHARACTERS:
@@ -57,15 +64,16 @@ def fan(data: str, scale: str, shots: int) -> Settings:
 def wpnet(data: str, scale: str, shots: int) -> Settings:
     if scale == "paper":
         return _paper(data, shots, 20_000) | {"backbone": "resnet18"}
-    return {}
+    return _temperature(data, scale)
 
 
 def mmbogec(data: str, scale: str, shots: int) -> Settings:
     if scale == "paper":
         return _paper(data, shots, 40_000) | {"validations": 40, "select_by": "loss", "patience": 4}
     if scale == "quick" or not _small(data, scale):
-        return {"width": 8}
-    return {"width": 16} | ({"steps": 6000} if data == "omniglot" else {})
+        return {"width": 8} | _temperature(data, scale)
+    length = {"steps": 6000} if data == "omniglot" else {}
+    return {"width": 16} | length | _temperature(data, scale, channels=128)
 
 
 def mcp(data: str, scale: str, shots: int) -> Settings:

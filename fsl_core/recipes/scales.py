@@ -46,7 +46,9 @@ def shared_settings(data: str, scale: str) -> Settings:
             "ways": 16 if size <= 32 else 10,
             "shots": 3,
             "queries": 5,
-            "augment": PHOTO_AUGMENTATION,
+            # On validation classes, stronger augmentation only slowed so short a run.
+            "augment": ("flip",),
+            "lr": 1e-3,
         }
     if data not in DATA_SETS:
         # A reader's own folder may have few classes.
