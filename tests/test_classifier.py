@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from fsl_core import FewShotClassifier, FewShotError, recorded, run
 from fsl_core.classifier import review
-from fsl_core.methods import METHODS
+from fsl_core.methods import METHODS, Pretrained
 from fsl_core.methods.pretrained import RIDGE_PENALTY, ridge
 from fsl_core.storage import load_tensors, save_tensors
 
@@ -193,7 +193,6 @@ def test_the_interval_holds_the_true_accuracy(sizes, spread):
         right = review.held_out_scores(ridge, few, labels, ways).argmax(1) == labels
         low, high = review.accuracy_interval(int(right.sum()), sizes)
         held.append(low <= truth <= high)
-    print(np.mean(held))
     assert np.mean(held) >= 0.9
 
 
@@ -201,3 +200,18 @@ def test_the_temperature_recovers_true_probabilities():
     logits = 2 * randn(4000, 4)
     labels = torch.multinomial(logits.softmax(1), 1, generator=torch.Generator().manual_seed(0))
     assert review.best_temperature(50 * logits, labels[:, 0]) == pytest.approx(50, rel=0.1)
+
+
+def test_a_transformer_gives_class_and_patch_tokens_and_survives_saving():
+    import timm
+
+    method = Pretrained(timm.create_model("test_vit", num_classes=0), head="ridge").eval()
+    images = randn(2, 3, 160, 160).sigmoid().float()
+    last = method.backbone.forward_features((images - method.mean) / method.std)
+    expected = torch.nn.functional.normalize(
+        torch.stack([last[:, 0], last[:, 1:].mean(1)], 1), dim=2
+    )
+    torch.testing.assert_close(method.embed(images).view(2, 8, -1)[:, -2:], expected / 8**0.5)
+    again = Pretrained.from_blueprint(method.blueprint).eval()
+    again.load_state_dict(method.state_dict())
+    assert torch.equal(again.embed(images), method.embed(images))

@@ -12,6 +12,7 @@ from typing import Any
 from ..experiments import EXPERIMENTS
 from ..records import Record, is_recorded, recorded
 from ..results import Estimate, Result, paired_difference
+from ..storage import results_dir
 from .verdicts import SHOTS, Finding, Side, names, numbered, side
 
 
@@ -49,6 +50,11 @@ def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
 def signed(difference: Estimate) -> str:
     """Write a difference in points, with its sign and interval."""
     return f"{100 * difference.mean:+.2f} ± {100 * difference.ci95:.2f}".replace("-", "−")
+
+
+def measured(name: str) -> dict[str, Any]:
+    """Return the report that one of the scripts in benchmarks/ wrote."""
+    return json.loads((results_dir() / f"{name}.json").read_bytes())
 
 
 def source_note(records: Iterable[Record]) -> str:

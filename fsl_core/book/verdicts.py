@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy import stats
 
 from ..backbones import output_shape
 from ..experiments import EXPERIMENTS, MAIN, SAME_WORK
@@ -74,12 +75,18 @@ def side(model: str, setting: str, shots: int) -> Side:
     return Side([recorded(name) for name in found], model.partition(":")[2] or "default")
 
 
+def pooled_margin(groups: Sequence[Sequence[float]]) -> float:
+    """Return the 95% margin of one value, from the spread within groups of repeats."""
+    freedom = sum(len(group) - 1 for group in groups if group)
+    squares = sum(len(group) * np.var(group) for group in groups if group)
+    return float(stats.t.ppf(0.975, freedom) * np.sqrt(squares / freedom)) if freedom else np.inf
+
+
 @cache
-def seed_spread(shots: int) -> float:
-    """Return how far accuracy moves with the training seed: a standard deviation, pooled."""
+def seed_margin(shots: int) -> float:
+    """Return how far one run's accuracy can be off through its training seed alone."""
     groups = [side(model, "cifar-fs", shots).records for model in MAIN | SAME_WORK]
-    variances = [np.var([r.result(shots).accuracy for r in g], ddof=1) for g in groups if g[1:]]
-    return float(np.sqrt(np.mean(variances)))
+    return pooled_margin([[r.result(shots).accuracy for r in group] for group in groups])
 
 
 def accuracy_gain(first: Side, second: Side | None, shots: int, targets: Sequence[str]) -> Estimate:
@@ -95,30 +102,33 @@ def accuracy_gain(first: Side, second: Side | None, shots: int, targets: Sequenc
             )
     parts = [mean_and_interval(gain.mean(0)) for gain in gains]
     by_seed = np.mean([gain.mean(1) for gain in gains], axis=0)
-    spread = seed_spread(shots) * np.sqrt(1 if second is None else 2)
-    if len(by_seed) > 1:
-        spread = max(spread, by_seed.std(ddof=1))
+    seeds = seed_margin(shots) * np.sqrt(1 if second is None else 2)
+    # Two models may differ more from seed to seed than the pool suggests.
+    seeds = max(seeds, 1.96 * by_seed.std(ddof=1) if by_seed[1:].size else 0)
     episodes = np.linalg.norm([part.ci95 for part in parts]) / len(parts)
-    # 2.1 is Student's t for the 18 degrees of freedom of nine models with three seeds each.
-    return Estimate(by_seed.mean(), np.hypot(episodes, 2.1 * spread / np.sqrt(len(by_seed))))
+    return Estimate(by_seed.mean(), np.hypot(episodes, seeds / np.sqrt(len(by_seed))))
+
+
+def _ra(record: Record, shots: int) -> Estimate:
+    found = record["diagnostics"]["ra"][str(shots)]
+    return Estimate(found["mean"], found["ci95"])
 
 
 def _ra_fall(first: Side, second: Side, shots: int) -> Estimate:
-    a, b = (
-        np.array([list(r["diagnostics"]["ra"][str(shots)].values())[:2] for r in s.records])
-        for s in (first, second)
-    )
+    a, b = (np.array([_ra(r, shots) for r in s.records]) for s in (first, second))
     count = min(len(a), len(b))
     ratios = a[:count, 0] / b[:count, 0]
     episodes = ratios.mean() * np.hypot(a[0, 1] / a[0, 0], b[0, 1] / b[0, 0])
-    seeds = 4.303 * ratios.std(ddof=1) / np.sqrt(count) if count > 1 else 0
+    repeats = (side(model, "cifar-fs", shots).records for model in ("protonet", "fan"))
+    margin = pooled_margin([[np.log(_ra(r, shots)[0]) for r in group] for group in repeats])
+    seeds = ratios.mean() * margin * np.sqrt(2 / count)
     return Estimate(1 - ratios.mean(), np.hypot(episodes, seeds))
 
 
 def _gap_fall(first: Side, second: Side, shots: int) -> Estimate:
     a, b = (s.records[0]["diagnostics"]["train_gap"] for s in (first, second))
     train, val = (paired_difference(*map(Result.from_json, (b[s], a[s]))) for s in ("train", "val"))
-    width = np.linalg.norm([train.ci95, val.ci95, 2.1 * np.sqrt(2) * seed_spread(shots)])
+    width = np.linalg.norm([train.ci95, val.ci95, np.sqrt(2) * seed_margin(shots)])
     return Estimate(train.mean - val.mean, float(width))
 
 

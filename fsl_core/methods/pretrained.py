@@ -90,11 +90,13 @@ class Pretrained(Method):
         return cls(_timm_model(name, size, False), size, blueprint["head"])
 
     def _features(self, images: Tensor) -> Tensor:
-        tokens = self.backbone.forward_features(images)
-        parts = [self.backbone.forward_head(tokens)]
-        # A transformer's class token sums a picture up, and its patches add texture.
-        if prefix := getattr(self.backbone, "num_prefix_tokens", 0):
-            parts.append(tokens[:, prefix:].mean(1))
+        network = self.backbone
+        if not (hasattr(network, "get_intermediate_layers") and network.has_class_token):
+            return F.normalize(network(images))
+        # A transformer's class token names the object. Patches and earlier blocks add texture.
+        last = min(4, len(network.blocks))
+        blocks = network.get_intermediate_layers(images, last, return_prefix_tokens=True, norm=True)
+        parts = [part for patches, prefix in blocks for part in (prefix[:, 0], patches.mean(1))]
         return F.normalize(torch.cat([F.normalize(part) for part in parts], dim=1))
 
     def embed(self, images: Tensor) -> Tensor:
