@@ -31,7 +31,7 @@ def data_dir() -> Path:
 
 def results_dir() -> Path:
     """Return the folder of the book's recorded results."""
-    return CHECKOUT / "data" / "results" if CHECKOUT else PACKAGE / "results"
+    return (CHECKOUT or PACKAGE) / "data" / "results"
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from filelock import FileLock
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..storage import atomic, cache_dir
 from .imageset import ImageSet, digest

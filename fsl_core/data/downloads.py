@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 from PIL import Image
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from ..errors import FewShotError
 from .splits import MINIIMAGENET_TEST, MINIIMAGENET_TRAIN, MINIIMAGENET_VAL
