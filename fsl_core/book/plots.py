@@ -86,12 +86,13 @@ def show_episode(episode: Episode) -> None:
 
 def curves(records: Mapping[str, Record], *terms: str, stage: str = "train") -> Any:
     """Plot logged terms against the step, one panel a term. Returns the axes."""
-    names = {"loss": "training loss", "val_accuracy": "validation accuracy", "kl": "KL term"}
+    names = {"loss": "training loss", "val_accuracy": "validation accuracy (%)", "kl": "KL term"}
     terms = terms or ("loss", "val_accuracy")
     row = panels(len(terms), 2.8, squeeze=False)[0]
     for axes, term in zip(row, terms, strict=True):
         for number, (label, record) in enumerate(records.items()):
-            points = [(p["step"], p[term]) for p in record["stages"][stage]["curve"] if term in p]
+            curve, scale = record["stages"][stage]["curve"], 100 if "accuracy" in term else 1
+            points = [(p["step"], scale * p[term]) for p in curve if term in p]
             style = {"marker": MARKERS[number % 8], "color": COLOURS[number % 8], "markersize": 4}
             axes.plot(*np.reshape(points, (-1, 2)).T, label=label, **style)
         axes.set(xlabel="step", ylabel=names.get(term, term.replace("_", " ").replace(".", " ")))

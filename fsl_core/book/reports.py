@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from ..experiments import EXPERIMENTS
+from ..experiments import EXPERIMENTS, Experiment
 from ..records import Record, is_recorded, recorded
 from ..results import Estimate, Result, paired_difference
 from ..storage import results_dir
@@ -104,9 +104,13 @@ def compare(records: Mapping[str, Record], control: str = "", sizes: bool = Fals
     return table(rows, _note(records, control))
 
 
+def _experiment(name: str) -> Experiment:
+    return next(experiment for experiment in EXPERIMENTS if experiment.name == name)
+
+
 def _own_settings(name: str) -> str:
-    (experiment,) = (e for e in EXPERIMENTS if e.name == name)
-    own = {k: v for k, v in experiment.overrides.items() if k not in ("steps", "diagnostics")}
+    overrides = _experiment(name).overrides
+    own = {key: value for key, value in overrides.items() if key not in ("steps", "diagnostics")}
     return ", ".join(
         f"{key}={json.dumps(v) if isinstance(v, str) else v}" for key, v in own.items()
     )
@@ -155,14 +159,13 @@ def by_target(parts: Mapping[str, Any], setting: str = "", only: str = "") -> Ma
 
 
 def _basis(finding: Finding) -> str:
-    claim, record = finding.claim, next(iter(finding.records), None)
-    targets = f" to {', '.join(claim.targets)}" if claim.targets else ""
-    if record is None:
-        return claim.setting.replace("-paper", "") + targets + ", paper scale"
-    if claim.setting.endswith("samples"):
-        targets = f"{targets or ' to all four'} (samples)"
-    seeds = f", {finding.seeds} seeds" if finding.seeds > 1 else ""
-    return f"{record['data']['name']}{targets}, {record['steps']:,} steps{seeds}"
+    claim, recipe = finding.claim, _experiment(finding.experiments[0]).recipe
+    samples = " (samples)" if claim.setting.endswith("samples") else ""
+    targets = f" to {', '.join(claim.targets) or 'all four'}{samples}" if recipe.targets else ""
+    steps = sum(stage.steps for stage in recipe.stages)
+    budget = "paper scale" if recipe.scale == "paper" else f"{steps:,} steps"
+    seeds = f", {finding.seeds} seed{'s' * (finding.seeds > 1)}" if finding.seeds else ""
+    return f"{recipe.data}{targets}, {budget}{seeds}"
 
 
 def findings(paper: str) -> Markdown:

@@ -72,7 +72,7 @@ class WPNet(ProtoNet):
         support, queries = episode.split(features)
         support_labels, query_labels = episode.split(episode.labels)
         same = query_labels[:, None] == support_labels
-        distances = squared_euclidean(queries, support)
+        distances = squared_euclidean(queries, support) / self.temperature
         terms["triplet"] = triplet_loss(distances, same, self.margin, self.hinge)
         terms["loss"] = terms["loss"] + self.triplet_weight * terms["triplet"]
         return terms
