@@ -143,7 +143,12 @@ def tsne(subject: Subject) -> dict[str, Any]:
     part = method.transfer if isinstance(method, CMTL) else method
     features = F.normalize(Evaluator(part, data, subject.device).features(rows).flatten(1))
     mapper = TSNE(perplexity=min(20, len(rows) - 1), random_state=0)
-    points = mapper.fit_transform(features.cpu().numpy()).round().astype(int).reshape(-1, count, 2)
+    points = (
+        (10 * mapper.fit_transform(features.cpu().numpy()))
+        .round()
+        .astype(int)
+        .reshape(-1, count, 2)
+    )
     # One string a class keeps the record small.
     texts = [" ".join(map(str, group.flatten())) for group in points]
     return dict(zip(data.class_names, texts, strict=False))

@@ -28,6 +28,12 @@ class GraphRound(nn.Module):
         widths = pairwise((inputs, 2 * width, 2 * width, width, width))
         hidden = [layer for pair in widths for layer in dense(*pair)]
         self.edge, self.update = nn.Sequential(*hidden, nn.Linear(width, 1, bias=False)), update
+        # From weights centred on zero, the network spends thousands of steps finding out that like
+        # goes with like. So an edge starts out weaker the more its two ends differ.
+        *inner, last = (layer.weight.data for layer in self.edge if isinstance(layer, nn.Linear))
+        for weight in inner:
+            weight += weight.abs().mean()
+        last.copy_(-last.abs())
 
     def adjacency(self, nodes: Tensor) -> Tensor:
         graphs, count, _ = nodes.shape
@@ -63,7 +69,10 @@ class GNN(FixedWays):
             GraphRound(size, graph_width, nn.Sequential(*dense(2 * size, added)))
             for size in sizes[:2]
         )
-        self.readout = GraphRound(sizes[2], graph_width, nn.Linear(2 * sizes[2], task_ways))
+        # Likewise, the scores start out as the neighbours' vote.
+        scores = nn.Linear(2 * sizes[2], task_ways)
+        scores.weight.data[:, sizes[2] + node :][:, :task_ways] += 5 * torch.eye(task_ways)
+        self.readout = GraphRound(sizes[2], graph_width, scores)
 
     def embed(self, images: Tensor) -> Tensor:
         return self.project(super().embed(images))
