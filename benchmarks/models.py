@@ -22,7 +22,7 @@ from fsl_core.results import mean_and_interval
 from fsl_core.samplers import EpisodeSampler
 from fsl_core.storage import results_dir
 
-MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k", "vit_small_patch14_dinov2.lvd142m")
+MODELS = ("resnet18.a1_in1k", "vit_small_patch14_dinov2.lvd142m")
 SHOTS, QUERIES, EPISODES, PER_CLASS = 5, 7, 100, 25
 CPU = torch.device("cpu")
 

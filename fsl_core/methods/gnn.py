@@ -30,10 +30,10 @@ class GraphRound(nn.Module):
         self.edge, self.update = nn.Sequential(*hidden, nn.Linear(width, 1, bias=False)), update
         # From weights centred on zero, the network spends thousands of steps finding out that like
         # goes with like. So an edge starts out weaker the more its two ends differ.
-        *inner, last = (layer.weight.data for layer in self.edge if isinstance(layer, nn.Linear))
-        for weight in inner:
+        first, *later = (layer.weight.data for layer in self.edge if isinstance(layer, nn.Linear))
+        first -= 2 * first.abs().mean()
+        for weight in later:
             weight += weight.abs().mean()
-        last.copy_(-last.abs())
 
     def adjacency(self, nodes: Tensor) -> Tensor:
         graphs, count, _ = nodes.shape
