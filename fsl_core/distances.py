@@ -11,7 +11,8 @@ Distance = Callable[[Tensor, Tensor], Tensor]
 
 def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
     """Return |a - b|^2 = |a|^2 - 2 a.b + |b|^2, which needs only one matrix product."""
-    return a.square().sum(-1, keepdim=True) - 2 * (a @ b.mT) + b.square().sum(-1).unsqueeze(-2)
+    a2, b2 = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() for x in (a, b))
+    return a2 - 2 * (a @ b.mT) + b2.mT
 
 
 def euclidean(a: Tensor, b: Tensor) -> Tensor:

@@ -154,6 +154,12 @@ def test_a_doubtful_table_is_named(text, cause, tmp_path):
         contents(tmp_path / "labels.csv")
 
 
+def test_unseen_spaces_do_not_split_a_class(tmp_path):
+    text = "path,label\nNA/0.png,red fox\nNA/1.png,red\u00a0fox\n007/0.png,red  fox"
+    (write(tmp_path, ODD) / "labels.csv").write_bytes(text.encode())
+    assert [label for label, _ in contents(tmp_path / "labels.csv")] == ["red fox"] * 3
+
+
 def test_no_labelled_photo_or_class_is_dropped_in_silence(tmp_path):
     (write(tmp_path, each(1)) / "empty").mkdir()
     with pytest.raises(FewShotError, match="empty has no images"):

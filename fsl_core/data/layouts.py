@@ -102,7 +102,8 @@ def listed_files(table: Path, rows: Iterable[tuple[int, str, str]], files: list[
     parents = {Path(file).parent for file in files} - {table.parent}
     folders = {_nfc(parent.name).lower() for parent in parents}
     for line, name, label in rows:
-        label, matches = _nfc(label), known.get(_steps(name)[0].lower(), [])
+        # A no-break or doubled space cannot be seen in a spreadsheet, and would split a class.
+        label, matches = " ".join(_nfc(label).split()), known.get(_steps(name)[0].lower(), [])
         beside = _steps(str(table.parent / name))
         matches = [m for m in matches if _steps(m) == beside] or _closest(name, matches, folders)
         if len(matches) != 1:

@@ -1,0 +1,57 @@
+"""The stored chapters. nbval runs them; these tests hold what it cannot see."""
+
+import json
+import re
+
+import pytest
+from helpers import ROOT
+
+CHAPTERS = sorted((ROOT / "book").glob("*.ipynb"))
+each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
+
+
+def code_cells(path):
+    cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+    return [cell | {"source": "".join(cell["source"])} for cell in cells]
+
+
+def test_the_contents_list_every_page():
+    listed = re.findall(r"book/(\w+)", (ROOT / "_toc.yml").read_text())
+    pages = [*CHAPTERS, *(ROOT / "book").glob("*.md")]
+    assert sorted(listed) == sorted(page.stem for page in pages)
+
+
+@each_chapter
+def test_it_is_a_whole_quick_run(path):
+    cells = code_cells(path)
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert "".join(cells[0]["outputs"][0]["text"]).startswith("Scale: quick. Data: glyphs.")
+    outputs = [output for cell in cells for output in cell["outputs"]]
+    assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
+    assert not re.search(r"/(home|root|tmp|work|Users)/\w+/\w+[/.]", json.dumps(outputs))
+    assert path.stat().st_size < 700_000
+
+
+@each_chapter
+def test_every_figure_has_alt_text(path):
+    for cell in code_cells(path):
+        if any("image/png" in output.get("data", {}) for output in cell["outputs"]):
+            assert cell["metadata"]["mystnb"]["image"]["alt"]
+
+
+@each_chapter
+def test_listings_and_recorded_tables_are_current(path):
+    cells, scope = code_cells(path), {}
+    exec(cells[1]["source"], scope)
+    for cell in cells:
+        if "nbval-check-output" in cell["metadata"].get("tags", ()):
+            exec(
+                re.sub(r"(?s)(.*)^(?=\w)", r"\1shown = ", cell["source"], count=1, flags=re.M),
+                scope,
+            )
+            assert "".join(cell["outputs"][0]["data"]["text/markdown"]) == scope["shown"].text
+
+
+def test_the_chapters_share_one_set_up():
+    without_last_line = {code_cells(path)[0]["source"].rpartition("\n")[0] for path in CHAPTERS}
+    assert len(without_last_line) == 1

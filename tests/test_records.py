@@ -1,0 +1,98 @@
+"""The committed records, the verdicts drawn from them, and the documents that quote them."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import ROOT
+from scipy import stats
+
+from fsl_core import Protocol, Record, Result, read_record, recorded
+from fsl_core.book import verdicts
+from fsl_core.book.claims import CLAIMS
+from fsl_core.book.reports import measured
+from fsl_core.experiments import EXPERIMENTS
+from fsl_core.results import Estimate
+
+BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+FOLDERS = sorted(path for path in (ROOT / "data/results").iterdir() if path.is_dir())
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_record_is_its_experiments(folder):
+    record, experiment = read_record(folder), BY_NAME[folder.name]
+    assert record.recipe == experiment.recipe
+    assert re.fullmatch("[0-9a-f]{40}", record["commit"])
+    for stored, result in zip(record["results"], record.results, strict=True):
+        assert (stored["accuracy"], stored["ci95"]) == pytest.approx(result.estimate)
+    text = (folder / "record.json").read_text()
+    assert len(text) < 40_000 and not re.search(r'"(/\w+/\w+[/"]|[A-Z]:\\)', text)
+    assert (folder / "weights.safetensors").exists() == experiment.weights
+    if experiment.weights:
+        assert sum(p.numel() for p in record.load_method().parameters()) == record["parameters"]
+
+
+def test_every_claim_has_experiments_that_test_it():
+    for claim in CLAIMS:
+        for model in (claim.ahead, *claim.behind):
+            assert all(verdicts.names(model, claim.setting, k) for k in (1, 5)), (model, claim)
+
+
+@pytest.mark.parametrize(
+    ("gains", "size", "expected"),
+    [
+        ([(3, 1), (2, 1)], 0, "supported"),
+        ([(3, 1), (0.5, 1)], 0, "inconclusive"),
+        ([(3, 1), (-2, 1)], 0, "not supported"),
+        ([(3, 1), (2, 1)], 5, "not supported"),
+        ([(3, np.inf), (2, np.inf)], 0, "inconclusive"),
+    ],
+)
+def test_the_rule(gains, size, expected):
+    assert verdicts.verdict([(Estimate(*gain), size) for gain in gains]) == expected
+
+
+def test_the_pooled_margin():
+    assert verdicts.pooled_margin([[1, 3], [10, 14], [7], []]) == pytest.approx(
+        stats.t.ppf(0.975, 2) * np.sqrt((2 + 8) / 2)
+    )
+    assert verdicts.pooled_margin([[1], [2]]) == np.inf
+
+
+def test_a_gain_allows_for_episodes_and_seeds(monkeypatch):
+    def model(*seeds):
+        protocol = Protocol(queries=20, episodes=2)
+        results = (Result("d", "", "default", protocol, "same", 0, np.array(s)) for s in seeds)
+        return verdicts.Side(
+            [Record({"results": [r.to_json()], "diagnostics": {}}) for r in results]
+        )
+
+    monkeypatch.setattr(verdicts, "seed_margin", lambda shots: 0.03)
+    gain = verdicts.accuracy_gain(model([52, 64], [42, 54]), model([50, 60], [40, 50]), 1, ())
+    assert gain == pytest.approx((0.03, np.hypot(1.96 * 0.01, 0.03)))
+
+
+def test_the_readmes_figures_are_the_records():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    rows = re.findall(r"\| `([\w-]+)` \| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|", readme)
+    assert len(rows) == len(re.findall(r"^\|.*±", readme, re.M)) > 0
+    for name, *figures in rows:
+        assert figures == [str(recorded(name).result(shots).estimate) for shots in (1, 5)]
+    accuracy = measured("own-images")["data"]["cropdisease-sample"]["accuracy"][0]
+    assert f"{accuracy:.0%} of the rest" in readme
+    report = measured("speed-cpu")
+    steps = (report[name]["step"] for name in ("omniglot", "miniimagenet"))
+    small, large = (step["easyfsl"]["seconds"] / step["fsl_core"]["seconds"] for step in steps)
+    assert f"{small:.1f} times as fast at 28 pixels and {large:.1f} times" in " ".join(
+        readme.split()
+    )
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "book/extending.md", "book/api.md", "book/records.md"]
+)
+def test_python_examples_run(page, capsys):
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+        if "FewShotClassifier" not in example:
+            exec(example, {"__name__": "__main__"})
+    assert "±" in capsys.readouterr().out
