@@ -67,7 +67,9 @@ def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> J
     training, testing = (
         {"size": size, "folder": linked_split(name, s, scratch)} for s in ("train", "test")
     )
-    training |= {"task": "train", "steps": 40 if size < 84 else 8}
+    # One of Omniglot's training classes has only 19 different images.
+    training |= {"steps": 30, "queries": 14} if name == "omniglot" else {"steps": 8, "queries": 15}
+    training["task"] = "train"
     ours = {"side": "ours"}
     print(f"{name}: choosing easyfsl's workers")
     tries = race({str(n): {"side": "peer", "workers": n} for n in (0, 1, 2)}, training, 1)

@@ -31,7 +31,11 @@ def images() -> ImageSet:
 
 
 def train() -> dict[str, Any]:
-    stage, method, data = Stage(10**6, mixed_precision=job["mixed"]), ProtoNet(), images()
+    stage, method, data = (
+        Stage(10**6, queries=job["queries"], mixed_precision=job["mixed"]),
+        ProtoNet(),
+        images(),
+    )
     sampler, work = stage.sampler(data, 0), operations(method, data, stage, CPU)
     # A long run touches every image, so they all count towards the peak memory.
     data.images.max()

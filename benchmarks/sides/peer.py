@@ -48,7 +48,7 @@ def images() -> Folder:
 
 
 def tasks(data: Any, count: int, workers: int) -> DataLoader:
-    sampler = TaskSampler(data, n_way=5, n_shot=5, n_query=15, n_tasks=count)
+    sampler = TaskSampler(data, n_way=5, n_shot=5, n_query=job.get("queries", 15), n_tasks=count)
     collate = sampler.episodic_collate_fn
     return DataLoader(data, batch_sampler=sampler, num_workers=workers, collate_fn=collate)
 

@@ -28,8 +28,9 @@ class Entry:
 
 def _paper(data: str, shots: int, steps: int) -> Settings:
     """The papers train one model for each shot count, on episodes shaped like the test's."""
-    episodes = 1000 if data == "omniglot" else 600
-    return {"steps": steps, "shots": shots, "test_shots": shots, "test_episodes": episodes}
+    settings = {"steps": steps, "shots": shots, "test_shots": shots, "test_episodes": 600}
+    # One of Omniglot's training classes holds a copy, and so has only 19 different images.
+    return settings | ({"test_episodes": 1000, "queries": 5} if data == "omniglot" else {})
 
 
 def _small(data: str, scale: str) -> bool:
