@@ -1,6 +1,6 @@
 """Time fsl_core beside easyfsl on the CPU, each in its own process, taking turns.
 
-Both get the same files, Conv4, and 5-way 5-shot episodes with 15 queries. Use an idle machine.
+Both get the same files, Conv4, and 5-way 5-shot episodes with 15 queries. It needs idle Linux.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from fsl_core import load
+from fsl_core.data import usual_size
 from fsl_core.data.benchmarks import BENCHMARKS
 from fsl_core.devices import describe, half_precision
 from fsl_core.provenance import commit, versions
@@ -23,6 +24,7 @@ from fsl_core.storage import data_dir, results_dir
 
 CPU = torch.device("cpu")
 MIXED = half_precision(CPU) is not None
+PARTS = ("omniglot", "miniimagenet", "scaling")
 Job = dict[str, Any]
 
 
@@ -54,6 +56,8 @@ def linked_split(name: str, split: str, scratch: Path) -> str:
     """Return a folder of links to one split's class folders, which both libraries can read."""
     load(name, split)
     benchmark, folder = BENCHMARKS[name], scratch / f"{name}-{split}"
+    if folder.exists():
+        return str(folder)
     folder.mkdir()
     for position, (label, files) in enumerate(
         benchmark.read(data_dir() / benchmark.folder).items()
@@ -97,15 +101,16 @@ def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> J
 
     print(f"{name}: 10,000 episodes on cached features")
     cached = testing | {"task": "features_only", "episodes": 10_000}
-    found["features"] = race({"fsl_core": ours, "easyfsl": peer}, cached, 1)
-    if size == 84:
-        print(f"{name}: opening, and ten times the work")
-        jobs = {"open": {"task": "open_splits", "data": name}}
-        jobs |= {f"{n} episodes": cached | {"episodes": n} for n in (2000, 20_000)}
-        jobs |= {f"{n} images": {"task": "embed", "images": n} for n in (600, 6000)}
-        measure(ours | jobs["open"])
-        found["scaling"] = race(jobs, testing | ours, 1)
+    found["features"] = race({"fsl_core": ours, "easyfsl": peer}, cached, rounds)
     return found
+
+
+def scaling(folder: str, rounds: int) -> Job:
+    print("miniimagenet: opening, and ten times the work")
+    jobs = {"open": {"task": "open_splits", "data": "miniimagenet"}}
+    jobs |= {f"{n} episodes": {"task": "features_only", "episodes": n} for n in (2000, 20_000)}
+    jobs |= {f"{n} images": {"task": "embed", "images": n} for n in (600, 6000)}
+    return race(jobs, {"side": "ours", "size": 84, "folder": folder}, rounds)
 
 
 def main() -> None:
@@ -113,15 +118,28 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2, help="turns at the training step")
     parser.add_argument("--sampled", type=int, default=20, help="episodes on easyfsl's usual path")
     parser.add_argument("--out", type=Path, default=results_dir() / "speed-cpu.json")
+    parser.add_argument("--only", nargs="+", choices=PARTS, help="measure just these parts again")
     args = parser.parse_args()
-    report = {"device": describe(CPU), "commit": commit()}
-    report["versions"] = versions() | {"easyfsl": metadata.version("easyfsl")}
-    types = {"float32": {"mixed": False}} | ({"bfloat16": {"mixed": True}} if MIXED else {})
-    print("A product of matrices")
-    report["matrix"] = race(types, {"side": "ours", "task": "matrix_rate"}, 1)
+    machine = {"device": describe(CPU)}
+    machine["versions"] = versions() | {"easyfsl": metadata.version("easyfsl")}
+    if args.only:
+        report = json.loads(args.out.read_bytes())
+        if machine != {key: report[key] for key in machine}:
+            raise SystemExit(f"{args.out} is from another machine, so measure every part.")
+        report.setdefault("later_commits", {}).update(dict.fromkeys(args.only, commit()))
+    else:
+        types = {"float32": {"mixed": False}} | ({"bfloat16": {"mixed": True}} if MIXED else {})
+        print("A product of matrices")
+        matrix = race(types, {"side": "ours", "task": "matrix_rate"}, 1)
+        report = machine | {"commit": commit(), "matrix": matrix}
     with tempfile.TemporaryDirectory() as scratch:
-        for name, size in {"omniglot": 28, "miniimagenet": 84}.items():
-            report[name] = compare(name, size, Path(scratch), args.rounds, args.sampled)
+        for part in args.only or PARTS:
+            if part == "scaling":
+                folder = linked_split("miniimagenet", "test", Path(scratch))
+                report["miniimagenet"]["scaling"] = scaling(folder, args.rounds)
+            else:
+                found = compare(part, usual_size(part), Path(scratch), args.rounds, args.sampled)
+                report[part] = report.get(part, {}) | found
     args.out.write_text(json.dumps(report, indent=1) + "\n")
     for name in ("omniglot", "miniimagenet"):
         for task in ("step", "test", "features"):

@@ -1,11 +1,11 @@
 """One measurement of fsl_core, set up as its command line sets it up. Prints JSON."""
 
 import json
-import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -85,4 +85,6 @@ def matrix_rate() -> dict[str, Any]:
 
 keep_freed_memory()
 found = globals()[job["task"]]()
-print(json.dumps(found | {"peak_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
+# getrusage would report the parent's peak if that were higher.
+kilobytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+print(json.dumps(found | {"peak_bytes": 1024 * int(kilobytes)}))

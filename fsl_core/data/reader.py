@@ -55,15 +55,16 @@ def _bytes(values: np.ndarray) -> np.ndarray:
     return (values * (255 / top)).round().astype(np.uint8)
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
-    """Return the picture as a viewer shows it: upright, 8-bit RGB, transparency on white."""
+def _as_shown(image: Image.Image) -> Image.Image:
+    """Return the picture as a viewer shows it: upright, 8-bit grey or RGB, on white."""
     image = ImageOps.exif_transpose(image)
     if image.mode[0] in "IF":
         # Pillow's own conversion clips at 255, which turns 16-bit pictures white.
         image = Image.fromarray(_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    # Grey is three times as quick to shrink, and gives the same pixels.
+    return image.convert("L" if image.mode in ("1", "L") else "RGB")
 
 
 def _from_array(photo: Any) -> Image.Image:
@@ -78,7 +79,8 @@ def _squash(image: Image.Image, size: int) -> np.ndarray:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     # The gap lets a camera's photo be shrunk roughly first, at a fifth of the cost.
-    return np.array(to_rgb(image).resize((size, size), Image.Resampling.LANCZOS, reducing_gap=3))
+    small = _as_shown(image).resize((size, size), Image.Resampling.LANCZOS, reducing_gap=3)
+    return np.array(small.convert("RGB"))
 
 
 def read_image(photo: Photo, size: int) -> np.ndarray:
