@@ -1,0 +1,26 @@
+name: fsl-book
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python>=3.11
+  - filelock>=3.12
+  - matplotlib-base>=3.8
+  - numpy>=1.26
+  - pandas>=2.1
+  - pillow>=10.3
+  - pillow-heif>=0.18
+  - pyarrow>=15
+  - pytorch>=2.6
+  - safetensors>=0.4.3
+  - scikit-learn>=1.5
+  - scipy>=1.11
+  - seaborn>=0.13
+  - timm>=1.0.16
+  - torchvision>=0.21
+  - tqdm>=4.66
+  - jupyter-book>=1.0.4,<2
+  - hypothesis>=6.100
+  - nbval>=0.11
+  - pytest>=8
+  - pip
+  - pip:
+      - --editable .[book,test]
