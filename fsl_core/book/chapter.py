@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +77,13 @@ class Chapter:
         return run(recipe, self.folder / f"{method}-{self.scale}-{settings}", log=print)
 
     def gain_over_untrained(self, trained: Run) -> Estimate:
-        """Return the paired gain of a run's first result over the same method's initial weights."""
+        """Return the paired gain over a method's initial weights, on the data's test classes."""
         recipe, result = trained.record.recipe, trained.record.results[0]
-        name = self.recipe(recipe.method).targets[0] if recipe.targets else self.data
-        data = load(name, "unseen" if recipe.targets else recipe.test_split, recipe.image_size)
+        data = load(self.data, recipe.test_split, recipe.image_size)
+        if recipe.targets:
+            # How much of the gain reaches another domain is a finding, not a sign of a fault.
+            result = Evaluator(trained.method, data)(
+                replace(result.protocol, episodes=self.count(20))
+            )
         untrained = recipe.build(trained.record["data"]["train"]["classes"])
         return paired_difference(result, Evaluator(untrained, data)(result.protocol))
