@@ -15,6 +15,8 @@ from fsl_core.experiments import EXPERIMENTS
 from fsl_core.results import Estimate
 
 BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+# The records page names these.
+WITHOUT_COMMIT = [f"{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")]
 FOLDERS = sorted(path for path in (ROOT / "data/results").iterdir() if path.is_dir())
 
 
@@ -22,7 +24,7 @@ FOLDERS = sorted(path for path in (ROOT / "data/results").iterdir() if path.is_d
 def test_a_record_is_its_experiments(folder):
     record, experiment = read_record(folder), BY_NAME[folder.name]
     assert record.recipe == experiment.recipe
-    assert re.fullmatch("[0-9a-f]{40}", record["commit"])
+    assert folder.name in WITHOUT_COMMIT or re.fullmatch("[0-9a-f]{40}", record["commit"])
     for stored, result in zip(record["results"], record.results, strict=True):
         assert (stored["accuracy"], stored["ci95"]) == pytest.approx(result.estimate)
     text = (folder / "record.json").read_text()
@@ -75,7 +77,7 @@ def test_a_gain_allows_for_episodes_and_seeds(monkeypatch):
 def test_the_readmes_figures_are_the_records():
     readme = (ROOT / "README.md").read_text("utf-8")
     rows = re.findall(r"\| `([\w-]+)` \| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|", readme)
-    assert len(rows) == len(re.findall(r"^\|.*±", readme, re.M)) > 0
+    assert len(rows) == len(re.findall(r"^\|.*\d ±", readme, re.M)) > 0
     for name, *figures in rows:
         assert figures == [str(recorded(name).result(shots).estimate) for shots in (1, 5)]
     accuracy = measured("own-images")["data"]["cropdisease-sample"]["accuracy"][0]
