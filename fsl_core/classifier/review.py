@@ -128,6 +128,6 @@ def review(
     ways, given = len(classes), scores.argmax(1)
     confusions = (ways * labels + given).bincount(minlength=ways**2).view(ways, ways)
     odds = (scores.amax(1) - scores.gather(1, labels[:, None])[:, 0]).exp()
-    doubted = [i for i in odds.argsort(descending=True).tolist() if odds[i] > 10]
+    doubted = [i for i in odds.argsort(descending=True).tolist() if odds[i] > 30]
     suspects = [[names[i], classes[int(given[i])]] for i in doubted]
     return Review(list(classes), sizes, confusions.tolist(), duplicates, suspects)
