@@ -34,6 +34,13 @@ def test_a_record_is_its_experiments(folder):
         assert sum(p.numel() for p in record.load_method().parameters()) == record["parameters"]
 
 
+def test_the_dissection_is_of_the_recorded_runs():
+    for name in ("fan", "wpnet", "mcp", "mmbogec"):
+        control = "protonet" if name == "wpnet" else f"{name}-control"
+        checksums = [recorded(f"{model}-cifar-fs")["weights_sha256"] for model in (name, control)]
+        assert measured("dissection")[name]["weights_sha256"] == checksums
+
+
 def test_every_claim_has_experiments_that_test_it():
     for claim in CLAIMS:
         for model in (claim.ahead, *claim.behind):

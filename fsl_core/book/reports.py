@@ -158,6 +158,23 @@ def by_target(parts: Mapping[str, Any], setting: str = "", only: str = "") -> Ma
     return Markdown("\n\n".join([*tables, f"*{_escaped(note)}*"]))
 
 
+def dissection(method: str, idea: str = "") -> Markdown:
+    """Show, on validation classes, how much of a method's gain its `idea` makes at test time."""
+    report = measured("dissection")[method]
+    pairs = {"Whole method, over its control": ("whole", "control")}
+    if "off" in report:
+        pairs[f"What {idea} at test time"] = "whole", "off"
+        pairs["The rest: the backbone that it trained"] = "off", "control"
+    rows = []
+    for label, parts in pairs.items():
+        both = list(zip(*(map(Result.from_json, report[part]) for part in parts), strict=True))
+        rows.append(
+            {"Gain": label} | {_heading(a): signed(paired_difference(a, b)) for a, b in both}
+        )
+    source = f"{both[0][0].protocol.episodes} episodes of {both[0][0].data}"
+    return table(rows, f"Recorded by benchmarks/dissection.py: the runs above, on {source}.")
+
+
 def _basis(finding: Finding) -> str:
     claim, recipe = finding.claim, _experiment(finding.experiments[0]).recipe
     samples = " (samples)" if claim.setting.endswith("samples") else ""
