@@ -110,6 +110,9 @@ def scaling(folder: str, rounds: int) -> Job:
     jobs = {"open": {"task": "open_splits", "data": "miniimagenet"}}
     jobs |= {f"{n} episodes": {"task": "features_only", "episodes": n} for n in (2000, 20_000)}
     jobs |= {f"{n} images": {"task": "embed", "images": n} for n in (600, 6000)}
+    # The small cases are averaged over as long a time as the large, or a quiet moment favours them.
+    for small in ("2000 episodes", "600 images"):
+        jobs[small]["repeats"] = 10
     return race(jobs, {"side": "ours", "size": 84, "folder": folder}, rounds)
 
 

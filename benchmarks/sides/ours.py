@@ -21,9 +21,10 @@ job, CPU = json.loads(sys.argv[1]), torch.device("cpu")
 
 
 def timed(action: Callable[[], Any]) -> dict[str, Any]:
-    started = time.perf_counter()
-    action()
-    return {"seconds": time.perf_counter() - started}
+    started, repeats = time.perf_counter(), job.get("repeats", 1)
+    for _ in range(repeats):
+        action()
+    return {"seconds": (time.perf_counter() - started) / repeats}
 
 
 def images() -> ImageSet:
@@ -67,8 +68,8 @@ def features_only() -> dict[str, Any]:
 
 
 def embed() -> dict[str, Any]:
-    evaluator = Evaluator(ProtoNet(), images(), CPU)
-    return timed(lambda: [evaluator.features(r) for r in torch.arange(job["images"]).split(100)])
+    method, data = ProtoNet(), images()
+    return timed(lambda: Evaluator(method, data, CPU).features(torch.arange(job["images"])))
 
 
 def open_splits() -> dict[str, Any]:

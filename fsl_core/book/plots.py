@@ -87,6 +87,7 @@ def show_episode(episode: Episode) -> None:
 def curves(records: Mapping[str, Record], *terms: str, stage: str = "train") -> Any:
     """Plot logged terms against the step, one panel a term. Returns the axes."""
     names = {"loss": "training loss", "val_accuracy": "validation accuracy (%)", "kl": "KL term"}
+    names["accuracy"] = "training accuracy (%)"
     terms = terms or ("loss", "val_accuracy")
     row = panels(len(terms), 2.8, squeeze=False)[0]
     for axes, term in zip(row, terms, strict=True):
