@@ -4,6 +4,7 @@ import copy
 import hashlib
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,10 +24,6 @@ from .samplers import EpisodeSampler, task_generator
 from .storage import load_tensors, save_tensors
 
 SAVE_SECONDS = 30
-
-
-def _joined(parts: dict[str, list[Tensor]]) -> dict[str, Tensor]:
-    return {name: torch.cat(pieces) for name, pieces in parts.items()}
 
 
 class Evaluator:
@@ -94,26 +91,29 @@ class Evaluator:
         self, sampler: EpisodeSampler, episodes: range, file: Path | None, deadline: float
     ) -> dict[str, Tensor]:
         """Return `_score`'s marks for a range of episodes, keeping those finished in `file`."""
-        parts: dict[str, list[Tensor]] = {}
+        # One table, filled in place. Small pieces kept between the large batches would stop the
+        # allocator from reusing their memory, which then grows by gigabytes.
+        table: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(episodes), 2))
+        known, saved_at = 0, time.monotonic()
         if file and file.exists():
             saved, info = load_tensors(file, "Delete it to score those episodes again.")
-            parts = {name: [saved[name]] for name in info["variants"]}
-        known, saved_at = sum(map(len, parts.get("default", ()))), time.monotonic()
+            table, known = {name: saved[name] for name in info["variants"]}, info["finished"]
         values_per_task = len(sampler.labels) * self._shape.numel()
         at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
         with tqdm(total=len(episodes), initial=known, unit="task", leave=False, delay=2) as bar:
             for start in episodes[known::at_once]:
                 count = min(at_once, episodes.stop - start)
                 for name, marks in self._score(sampler, start, count).items():
-                    parts.setdefault(name, []).append(marks)
+                    table[name][known : known + count] = marks
+                known += count
                 bar.update(count)
                 now, finished = time.monotonic(), start + count == episodes.stop
                 if file and (finished or now > min(deadline, saved_at + SAVE_SECONDS)):
-                    save_tensors(file, _joined(parts), {"variants": list(parts)})
+                    save_tensors(file, table, {"variants": list(table), "finished": known})
                     saved_at = now
                 if now > deadline and not finished:
                     raise OutOfTime(f"Stopped after {start + count} test episodes.")
-        return _joined(parts)
+        return dict(table)
 
     def variants(
         self,
@@ -135,7 +135,7 @@ class Evaluator:
             progress / f"test-{identity}-{mine.start}-{mine.stop}.safetensors" if progress else None
         )
         shares = [s for s in rank.gather(self._score_all(sampler, mine, file, deadline)) if s]
-        done = _joined({name: [share[name] for share in shares] for name in shares[0]})
+        done = {name: torch.cat([share[name] for share in shares]) for name in shares[0]}
         data, results = self.data, {}
         source = f"{data.name}/{data.split}" if data.split in ("train", "val") else data.name
         for name, marks in done.items():
