@@ -83,7 +83,7 @@ def residual_stages(widths: Sequence[int], blocks: int) -> list[nn.Module]:
 
 def resnet(blocks: int) -> Backbone:
     """Return He et al.'s network with 1 (ResNet-10) or 2 (ResNet-18) blocks a stage."""
-    stem = nn.Sequential(conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, 1), nn.ReLU())
+    stem = FoldedBlock(conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, 1), nn.ReLU())
     return Backbone(stem, *residual_stages((64, 128, 256, 512), blocks), nn.AdaptiveAvgPool2d(1))
 
 

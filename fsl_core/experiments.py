@@ -10,6 +10,7 @@ from typing import Any
 
 from .methods.blend import IDEAS
 from .recipes import Recipe, make_recipe
+from .recipes.catalogue import SMALL_RESNET
 
 Model = tuple[str, dict[str, Any]]
 SEEDS = (0, 1, 2)
@@ -162,14 +163,18 @@ CMTL: dict[str, Model] = {
         for second in ("compression", "softmax")
     },
 }
-_LIKE_CMTL = {"backbone": "resnet10", "image_size": 64, "test_episodes": 100}
+CMTL_CHOICES: dict[str, Model] = {
+    f"{label}-lr-{lr:.0e}": ("cmtl", {"metric": metric, "tune_lr": lr, "targets": "none"})
+    for label, metric in (("cmtl", "gnn"), ("cmtl-pro", "protonet"))
+    for lr in (1e-5, 1e-4, 1e-3)
+}
 # The baseline sees as many images as CMTL's first stage, and ProtoNet as many as both stages.
 CMTL_CONTROLS: dict[str, Model] = {
     "protonet": (
         "protonet",
-        _LIKE_CMTL | {"temperature": 64, "steps": 9000, "ways": 8, "shots": 3, "queries": 4},
+        SMALL_RESNET | {"temperature": 64, "steps": 6000, "ways": 8, "shots": 3, "queries": 4},
     ),
-    "baseline": ("baseline", _LIKE_CMTL | {"steps": 6000, "batch_size": 64}),
+    "baseline": ("baseline", SMALL_RESNET | {"steps": 4000, "batch_size": 64}),
 }
 
 BLENDS: dict[str, Model] = {
@@ -205,6 +210,7 @@ EXPERIMENTS = [
     *_paper(_plain("protonet"), "miniimagenet"),
     *_runs(_plain("protonet"), "omniglot"),
     *_seeds(MAIN | SAME_WORK, [0]),
+    *_runs(CMTL_CHOICES, "miniimagenet", "-val", test_split="val", test_episodes=30),
     *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", targets=SAMPLES),
     *_runs(BASELINES | _plain("pretrained"), "cifar-fs"),
     *_runs(

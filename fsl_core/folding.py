@@ -31,11 +31,12 @@ def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class FoldedBlock(nn.Sequential):
-    """Runs like the `Sequential` of a 3 x 3 convolution, batch norm and any further layers."""
+    """Runs like the `Sequential` of a padded convolution, batch norm and any further layers."""
 
     def forward(self, maps: Tensor) -> Tensor:
         convolution, norm, *rest = cast(list[Any], list(self))
-        if norm.training and maps.shape[1] > 3:
+        size, stride = convolution.weight.shape[-1], getattr(convolution, "stride", 1)
+        if norm.training and (maps.shape[1] > 3 or size > 3):
             return super().forward(maps)
         with torch.autocast(maps.device.type, enabled=False):
             # A group convolution's planes share the norm of their channel.
@@ -47,7 +48,7 @@ class FoldedBlock(nn.Sequential):
             gain = norm.weight * (variance + norm.eps).rsqrt()
             bank = (filters * gain[:, None, None, None]).flatten(0, 1)
             shift = (norm.bias - mean * gain).repeat(len(filters))
-        maps = F.conv2d(maps, bank, shift, padding=1)
+        maps = F.conv2d(maps, bank, shift, stride, padding=size // 2)
         for layer in rest:
             maps = layer(maps)
         return maps

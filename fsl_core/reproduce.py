@@ -41,6 +41,7 @@ def reproduce(
             done = run(
                 experiment.recipe,
                 work / name,
+                shared=work / "shared-stages",
                 time_limit=left,
                 device=device,
                 compile=compile,

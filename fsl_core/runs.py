@@ -34,7 +34,7 @@ from .records import (
 )
 from .samplers import EpisodeSampler
 from .training import Progress, train
-from .training.checkpoint import require_same_run
+from .training.checkpoint import copy_checkpoint, require_same_run
 
 UNFINISHED = "checkpoints"
 
@@ -56,6 +56,7 @@ def run(
     out: str | Path | None = None,
     *,
     kind: type[Method] | None = None,
+    shared: Path | None = None,
     time_limit: float = math.inf,
     device: str | torch.device | None = None,
     compile: bool = False,
@@ -64,7 +65,8 @@ def run(
     """Train and test a recipe. With `out`, save there, and resume or reload the same run.
 
     `kind` is a subclass to train in place of the recipe's method. After `time_limit` seconds
-    the run is saved and `OutOfTime` is raised.
+    the run is saved and `OutOfTime` is raised. Saved runs that are given one `shared` folder
+    train a stage that they have in common only once.
     """
     deadline, device, commit = (
         time.monotonic() + time_limit,
@@ -101,20 +103,25 @@ def run(
                 continue
             log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
             method.begin_stage(stage.name)
-            progress = train(
-                part,
-                sets["train"],
-                sets["val"],
-                stage,
-                validation=recipe.validation,
-                seed=recipe.seed,
-                checkpoint=scratch / f"{stage.name}.safetensors" if scratch else None,
-                identity=identity,
-                deadline=deadline,
-                device=device,
-                compile=compile,
-                log=log,
-            )
+            checkpoint, common = scratch / f"{stage.name}.safetensors" if scratch else None, None
+            if shared and stage.name in method.ignored_by:
+                key = recipe.training_until(stage) | {"data": [data["train"], data["val"]]}
+                common = shared / f"{_digest(key)}.safetensors"
+            with _sharing(checkpoint, common, identity):
+                progress = train(
+                    part,
+                    sets["train"],
+                    sets["val"],
+                    stage,
+                    validation=recipe.validation,
+                    seed=recipe.seed,
+                    checkpoint=checkpoint,
+                    identity=identity,
+                    deadline=deadline,
+                    device=device,
+                    compile=compile,
+                    log=log,
+                )
             stages[stage.name] = _stage_summary(
                 progress, operations(part, sets["train"], stage, device)
             )
@@ -172,6 +179,16 @@ def _check(
             method.require_ways(protocol.ways)
     except FewShotError as error:
         raise FewShotError(f"{error} The flags are {flags}.") from None
+
+
+@contextmanager
+def _sharing(own: Path | None, common: Path | None, identity: dict[str, Any]) -> Iterator[None]:
+    """Take a finished stage from `common` if another run left it there, or else leave this one."""
+    if own and common and common.exists() and not own.exists():
+        copy_checkpoint(common, own, identity)
+    yield
+    if own and common and not common.exists():
+        copy_checkpoint(own, common, identity)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What the training loop and the evaluator ask of a method."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Generator, Tensor, nn
 
@@ -15,6 +15,8 @@ class Method(nn.Module):
     """A few-shot classifier: `embed` each image, `adapt` to a support set, score any queries."""
 
     backbone: nn.Module
+    # For each stage, the options that do not change it. Runs that differ in no other share it.
+    ignored_by: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     def embed(self, images: Tensor) -> Tensor:
         """Return what can be computed from each image alone: (N, 3, H, W) gives (N, ...)."""

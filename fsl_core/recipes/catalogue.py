@@ -12,6 +12,14 @@ from .scales import CHARACTERS, PHOTO_AUGMENTATION, Settings, shared_settings
 
 TARGETS = ("eurosat", "cropdisease", "isic", "chestx")
 MINI = ("miniimagenet",)
+# What CMTL and its controls share at the `standard` scale.
+SMALL_RESNET: Settings = {
+    "backbone": "resnet10",
+    "image_size": 64,
+    "validations": 5,
+    "val_episodes": 100,
+    "test_episodes": 100,
+}
 
 
 @dataclass(frozen=True)
@@ -101,8 +109,8 @@ def cmtl(data: str, scale: str, shots: int) -> Settings:
             | test
             | {"backbone": "conv4", "metric.shots": 1, "metric.ways": 5, "metric.steps": 300}
         )
-    lengths = {"transfer.steps": 6000, "metric.steps": 3000}
-    return light | lengths | {"image_size": 64, "targets": "eurosat", "test_episodes": 100}
+    lengths = {"transfer.steps": 4000, "metric.steps": 2000, "targets": "eurosat"}
+    return light | lengths | SMALL_RESNET | {"temperature": 512 / 8}
 
 
 def _closer_look(data: str, scale: str, shots: int) -> Settings:

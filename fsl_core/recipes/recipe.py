@@ -100,6 +100,18 @@ class Recipe:
             given = {name: value for name, value in known.items() if name in wanted}
             return (kind or registered)(**given, **self.options)
 
+    def training_until(self, stage: Stage) -> dict[str, Any]:
+        """Return every setting on which the weights depend at the end of `stage`."""
+        ignored = METHODS[self.method].ignored_by.get(stage.name, ())
+        return {
+            "method": self.method,
+            "options": {name: v for name, v in self.options.items() if name not in ignored},
+            "stages": [asdict(s) for s in self.stages[: self.stages.index(stage) + 1]],
+            "image_size": self.image_size,
+            "seed": self.seed,
+            "validation": asdict(self.validation),
+        }
+
     def settings(self) -> dict[str, Any]:
         """Return every setting by the name that overrides it."""
         flat = {name: getattr(self, name) for name in _RECIPE_TYPES} | self.options

@@ -66,6 +66,12 @@ def save_checkpoint(path: Path, identity: dict[str, Any], step: Step, progress: 
     )
 
 
+def copy_checkpoint(source: Path, target: Path, identity: dict[str, Any]) -> None:
+    """Give a checkpoint to another run, whose training is the same up to that point."""
+    tensors, info = load_tensors(source, REMEDY)
+    save_tensors(target, tensors, info | {"run": identity})
+
+
 def load_checkpoint(path: Path, identity: dict[str, Any], step: Step) -> Progress:
     """Put the weights, the optimiser and the random state back as they were."""
     tensors, info = load_tensors(path, REMEDY)

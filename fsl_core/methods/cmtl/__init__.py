@@ -1,6 +1,9 @@
 """CMTL (Du et al. 2023): fuse a transfer learner with a metric learner tuned to each task."""
 
+import copy
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
@@ -13,9 +16,18 @@ from ..protonet import ProtoNet
 from .auxiliary import FineTuning
 from .compression import TransferBranch
 
+_METRIC_BRANCH = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
+_TUNING = ("tune_images", "tune_steps", "tune_blocks", "tune_optimizer", "tune_lr")
+_FOR_THE_TEST = ("head_loss", "transforms", "redraw", *_TUNING)
+
 
 class CMTL(Method):
     """Adds the predictions of a compressed transfer branch and a fine-tuned metric branch."""
+
+    ignored_by: ClassVar = {
+        "transfer": (*_FOR_THE_TEST, *_METRIC_BRANCH),
+        "metric": _FOR_THE_TEST,
+    }
 
     def __init__(
         self,
@@ -29,6 +41,7 @@ class CMTL(Method):
         head_start: str = "means",
         task_ways: int = 5,
         graph_width: int = 96,
+        temperature: float = 1.0,
         warm_start: bool = True,
         transforms: tuple[str, ...] = ("gamma", "crop", "colour"),
         tune_images: int = 25,
@@ -44,7 +57,7 @@ class CMTL(Method):
         )
         kinds: dict[str, Callable[[], Method | None]] = {
             "gnn": lambda: GNN(image_size, backbone, task_ways, graph_width),
-            "protonet": lambda: ProtoNet(backbone),
+            "protonet": lambda: ProtoNet(backbone, temperature=temperature),
             "none": lambda: None,
         }
         self.metric = choose("metric", metric, kinds)()
@@ -54,7 +67,12 @@ class CMTL(Method):
         self.warm_start, self.image_shape = warm_start, (3, image_size, image_size)
 
     def stage(self, name: str) -> Method | None:
-        return self.transfer if name == "transfer" else self.metric
+        if name == "metric":
+            return self.metric
+        # The same weights, validated with their own loss, so that `head_loss` changes only tests.
+        branch = copy.copy(self.transfer)
+        branch.head_loss = branch.pretrain_loss
+        return branch
 
     def begin_stage(self, name: str) -> None:
         if name == "metric" and self.metric and self.warm_start:
@@ -75,32 +93,36 @@ class CMTL(Method):
     def _images(self, embedded: Tensor) -> Tensor:
         return embedded[..., self.transfer.class_vectors.shape[1] :].unflatten(-1, self.image_shape)
 
-    def variants(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
-    ) -> dict[str, Scorer]:
-        head = self.transfer.adapt(self._features(support), labels, ways, generators)
-
-        def transfer(queries: Tensor) -> Tensor:
-            return head(self._features(queries))
-
-        if self.metric is None:
-            return {"default": transfer}
-        untuned = self._untuned(self.metric, support, labels, ways)
-        tuned = untuned
-        if self.tuning.transforms:
-            tuned = self._tuned(self.metric, support, labels, ways, generators)
-        return {
-            "default": lambda queries: mean_prediction([transfer(queries), tuned(queries)]),
-            "transfer": transfer,
-            "metric": tuned,
-            "untuned metric": untuned,
-            "untuned": lambda queries: mean_prediction([transfer(queries), untuned(queries)]),
-        }
-
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
-        return self.variants(support, labels, ways, generators)["default"]
+        task = support, labels, ways, generators
+        transfer = self._transfer(*task)
+        return _fused(transfer, self._tuned(self.metric, *task)) if self.metric else transfer
+
+    def variants(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+    ) -> dict[str, Scorer]:
+        task = support, labels, ways, generators
+        if self.metric is None:
+            return {"default": self.adapt(*task)}
+        # Each part is asked about the same queries alone and in a fusion, so it keeps its answer.
+        transfer = lru_cache(1)(self._transfer(*task))
+        tuned = lru_cache(1)(self._tuned(self.metric, *task))
+        untuned = lru_cache(1)(self._untuned(self.metric, support, labels, ways))
+        return {
+            "default": _fused(transfer, tuned),
+            "transfer": transfer,
+            "metric": tuned,
+            "untuned metric": untuned,
+            "untuned": _fused(transfer, untuned),
+        }
+
+    def _transfer(
+        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator]
+    ) -> Scorer:
+        head = self.transfer.adapt(self._features(support), labels, ways, generators)
+        return lambda queries: head(self._features(queries))
 
     def _untuned(self, metric: Method, support: Tensor, labels: Tensor, ways: int) -> Scorer:
         def embed(embedded: Tensor) -> Tensor:
@@ -116,6 +138,8 @@ class CMTL(Method):
         ways: int,
         generators: Sequence[Generator],
     ) -> Scorer:
+        if not self.tuning.transforms:
+            return self._untuned(metric, support, labels, ways)
         tasks = zip(
             self._images(support), generators or [Generator() for _ in support], strict=True
         )
@@ -123,3 +147,7 @@ class CMTL(Method):
         return lambda queries: torch.stack(
             [score(images) for score, images in zip(scorers, self._images(queries), strict=True)]
         )
+
+
+def _fused(*branches: Scorer) -> Scorer:
+    return lambda queries: mean_prediction([branch(queries) for branch in branches])
