@@ -10,6 +10,7 @@ from helpers import class_folders, generators, noise_set, randn, same_weights, t
 
 from fsl_core import Evaluator, Protocol, run
 from fsl_core.methods import ProtoNet
+from fsl_core.methods.cmtl import CMTL
 from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries
 from fsl_core.methods.cmtl.compression import compressed_cosines
 
@@ -119,3 +120,46 @@ def test_targets_replace_the_test_classes_and_small_ones_get_fewer_queries(tmp_p
     pairs = record["diagnostics"]["transform_pairs"]
     assert {entry["variant"] for entry in pairs} == {"gamma+crop", "gamma+colour", "crop+colour"}
     assert pairs[0]["episodes_hash"] == record.result(shots=1).episodes_hash
+
+
+OTHER_VALUES = {
+    "image_size": 20,
+    "temperature": 2,
+    "metric": "protonet",
+    "pretrain_loss": "softmax",
+    "head_loss": "softmax",
+    "head_epochs": 1,
+    "head_start": "random",
+    "graph_width": 12,
+    "warm_start": False,
+    "transforms": "crop",
+    "tune_images": 5,
+    "tune_steps": 1,
+    "tune_blocks": 2,
+    "tune_optimizer": "sgd",
+    "tune_lr": 0.01,
+    "redraw": True,
+    "seed": 1,
+    "transfer.lr": 0.01,
+    "metric.lr": 0.01,
+}
+
+
+@pytest.fixture(scope="module")
+def shared_stages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sharing")
+    run(tiny_recipe("cmtl"), folder / "first", shared=folder / "stages", device="cpu")
+    return folder / "stages"
+
+
+@pytest.mark.parametrize("name", OTHER_VALUES)
+def test_a_shared_stage_is_the_one_that_the_run_would_have_trained(name, shared_stages, tmp_path):
+    recipe, said = tiny_recipe("cmtl", **{name: OTHER_VALUES[name]}), []
+    sharing = run(recipe, tmp_path, shared=shared_stages, device="cpu", log=said.append)
+    alone = run(recipe, device="cpu")
+    assert same_weights(sharing.method, alone.method)
+    assert sharing.record["results"] == alone.record["results"]
+    for stage, summary in alone.record["stages"].items():
+        assert sharing.record["stages"][stage]["curve"] == summary["curve"]
+    spared = sum(name in names for names in CMTL.ignored_by.values()) + (name == "metric.lr")
+    assert sum(line.startswith("Resuming") for line in said) == spared

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from fsl_core.backbones import conv_block
+from fsl_core.backbones import conv_block, resnet
 from fsl_core.methods.mmbogec import group_conv4
 
 BLOCKS = {
     "plain": lambda: conv_block(3, 8),
     "leaky, unpooled": lambda: conv_block(3, 8, pool=False, leak=0.2),
+    "ResNet's stem": lambda: resnet(1)[0],
     "p4": lambda: group_conv4(4, 3, (1,), 4)[0],
     "p4m": lambda: group_conv4(8, 2, (1,), 4)[0],
 }
