@@ -48,7 +48,7 @@ class CMTL(Method):
         tune_steps: int = 20,
         tune_blocks: int = 5,
         tune_optimizer: str = "adam",
-        tune_lr: float = 1e-3,
+        tune_lr: float = 1e-5,
         redraw: bool = False,
     ) -> None:
         super().__init__()
