@@ -176,10 +176,12 @@ def dissection(method: str, idea: str = "") -> Markdown:
 
 
 def _basis(finding: Finding) -> str:
-    claim, recipe = finding.claim, _experiment(finding.experiments[0]).recipe
+    claim, name = finding.claim, finding.experiments[0]
+    recipe = _experiment(name).recipe
     samples = " (samples)" if claim.setting.endswith("samples") else ""
     targets = f" to {', '.join(claim.targets) or 'all four'}{samples}" if recipe.targets else ""
-    steps = sum(stage.steps for stage in recipe.stages)
+    # A run can leave out a stage of its recipe, as CMTL does without a metric branch.
+    steps = recorded(name)["steps"] if is_recorded(name) else sum(s.steps for s in recipe.stages)
     budget = "paper scale" if recipe.scale == "paper" else f"{steps:,} steps"
     seeds = f", {finding.seeds} seed{'s' * (finding.seeds > 1)}" if finding.seeds else ""
     return f"{recipe.data}{targets}, {budget}{seeds}"
