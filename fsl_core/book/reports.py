@@ -44,6 +44,8 @@ def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
     keys = max((list(row) for row in rows), key=len)
     lines = [keys, ["---"] * len(keys), *([row.get(key, "") for key in keys] for row in rows)]
     body = "\n".join(f"| {' | '.join(map(_escaped, line))} |" for line in lines)
+    # A figure stays on one line with its interval.
+    body = body.replace(" ± ", "\u00a0±\u00a0")
     return Markdown(f"{body}\n\n*{_escaped(note)}*" if note else body)
 
 
@@ -64,12 +66,14 @@ def source_note(records: Iterable[Record]) -> str:
     def distinct(values: Iterable[Any]) -> str:
         return " or ".join(dict.fromkeys(f"{v:,}" if isinstance(v, int) else v for v in values))
 
+    on_val = all(record.recipe.test_split == "val" for record in records)
     stored = all(record.folder and record.folder.parent.name == "results" for record in records)
     return (
         f"{'Recorded' if stored else 'Live'}: {distinct(r['data']['name'] for r in records)}, "
         f"{distinct(r['scale'] for r in records)} scale, {distinct(r['steps'] for r in records)} "
-        f"training steps, {distinct(r.results[0].protocol.episodes for r in records)} test "
-        f"episodes, on {distinct(r['device'] for r in records)}. Percent, with 95% intervals."
+        f"training steps, {distinct(r.results[0].protocol.episodes for r in records)} "
+        f"{'validation' if on_val else 'test'} episodes, "
+        f"on {distinct(r['device'] for r in records)}. Percent, with 95% intervals."
     )
 
 
@@ -196,7 +200,7 @@ def findings(paper: str) -> Markdown:
             gain, rival = finding.gains.get(shots, (None, ""))
             shown = "" if gain is None else signed(gain) if rival else str(gain)
             against = f" ({rival})" if gain and len(finding.claim.behind) > 1 else ""
-            row[f"{shots}-shot"] = shown.replace(" ± 0.00", "").replace(" ", "\u00a0") + against
+            row[f"{shots}-shot"] = shown.replace(" ± 0.00", "") + against
         rows.append(row | {"Verdict": finding.verdict})
         commands.append(f"fsl reproduce --results mine {' '.join(finding.experiments)}  # {number}")
     listed = "\n".join(commands)
