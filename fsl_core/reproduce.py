@@ -11,7 +11,8 @@ import torch
 from .errors import FewShotError, OutOfTime
 from .experiments import Experiment
 from .records import RECORD, WEIGHTS
-from .runs import Busy, run
+from .run_folder import Busy
+from .runs import run
 from .storage import atomic
 
 

@@ -1,18 +1,14 @@
 """Carry out a recipe from its data to its record."""
 
-import hashlib
-import json
 import math
-import shutil
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from . import provenance
 from .data import ImageSet, load
@@ -22,25 +18,10 @@ from .errors import FewShotError, choose
 from .evaluation import Evaluator
 from .methods import Method
 from .recipes import Recipe, follows_paper
-from .records import (
-    FORMAT,
-    RECORD,
-    WEIGHTS,
-    Record,
-    class_fingerprints,
-    read_record,
-    without_classes,
-    write_record,
-)
+from .records import FORMAT, Record, class_fingerprints, without_classes
+from .run_folder import RunFolder
 from .samplers import EpisodeSampler
 from .training import Progress, train
-from .training.checkpoint import copy_checkpoint, require_same_run
-
-UNFINISHED = "checkpoints"
-
-
-class Busy(FewShotError):
-    """Another process is working in the run's folder."""
 
 
 @dataclass(frozen=True)
@@ -68,11 +49,9 @@ def run(
     the run is saved and `OutOfTime` is raised. Saved runs that are given one `shared` folder
     train a stage that they have in common only once.
     """
-    deadline, device, commit = (
-        time.monotonic() + time_limit,
-        pick_device(device),
-        provenance.commit(),
-    )
+    deadline, device = time.monotonic() + time_limit, pick_device(device)
+    # Read now, since the checkout may move on during a long run.
+    commit = provenance.commit()
     if kind and out:
         raise FewShotError(
             "A record cannot rebuild a subclass, so leave `out` out. To keep checkpoints of one, "
@@ -91,11 +70,10 @@ def run(
     data["targets"] = {target.name: _summary(target) for target in targets}
     identity = {"config": recipe.public().to_json(), "data": data}
 
-    folder = Path(out) if out else None
-    scratch = folder / UNFINISHED if folder else None
-    with _locked(folder) if folder else nullcontext():
-        if folder and (finished := _finished(folder, identity)):
-            log(f"{folder} already holds this run.")
+    folder = RunFolder(Path(out), identity, shared) if out else None
+    with folder.locked() if folder else nullcontext():
+        if folder and (finished := folder.finished()):
+            log(f"{out} already holds this run.")
             return Run(finished.load_method(), finished)
         stages = {}
         for stage in recipe.stages:
@@ -103,11 +81,8 @@ def run(
                 continue
             log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
             method.begin_stage(stage.name)
-            checkpoint, common = scratch / f"{stage.name}.safetensors" if scratch else None, None
-            if shared and stage.name in method.ignored_by:
-                key = recipe.training_until(stage) | {"data": [data["train"], data["val"]]}
-                common = shared / f"{_digest(key)}.safetensors"
-            with _sharing(checkpoint, common, identity):
+            training = recipe.training_until(stage) | {"data": [data["train"], data["val"]]}
+            with folder.stage(stage.name, training) if folder else nullcontext() as checkpoint:
                 progress = train(
                     part,
                     sets["train"],
@@ -125,8 +100,7 @@ def run(
             stages[stage.name] = _stage_summary(
                 progress, operations(part, sets["train"], stage, device)
             )
-        # Unfinished tests are kept apart for each run, so that no other run can take them up.
-        tests = scratch / _digest(identity) if scratch else None
+        tests = folder.tests if folder else None
         results = [
             r for d in tested for r in _test(recipe, Evaluator(method, d, device), tests, deadline)
         ]
@@ -147,11 +121,7 @@ def run(
             "results": results,
             "diagnostics": {name: DIAGNOSTICS[name](subject) for name in recipe.diagnostics},
         }
-        if folder is None:
-            return Run(method.eval(), Record(fields))
-        record = write_record(folder, fields, method)
-        shutil.rmtree(folder / UNFINISHED)
-        return Run(method.eval(), record)
+        return Run(method.eval(), folder.finish(fields, method) if folder else Record(fields))
 
 
 def _test(
@@ -181,56 +151,8 @@ def _check(
         raise FewShotError(f"{error} The flags are {flags}.") from None
 
 
-@contextmanager
-def _sharing(own: Path | None, common: Path | None, identity: dict[str, Any]) -> Iterator[None]:
-    """Take a finished stage from `common` if another run left it there, or else leave this one."""
-    if own and common and common.exists() and not own.exists():
-        copy_checkpoint(common, own, identity)
-    yield
-    if own and common and not common.exists():
-        copy_checkpoint(own, common, identity)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise Busy(f"Another process is running in {folder}. Wait, or choose another.") from None
-    try:
-        yield
-    finally:
-        if (folder / RECORD).exists():
-            with suppress(OSError):
-                Path(lock.lock_file).unlink()
-        lock.release()
-
-
-def _finished(folder: Path, identity: dict[str, Any]) -> Record | None:
-    """Return this run's record if it is there, and refuse a folder that holds anything else's."""
-    if (folder / RECORD).exists():
-        record = read_record(folder)
-        require_same_run(folder / RECORD, record.fields, identity)
-        return record
-    ours = [folder / UNFINISHED / f"{name}.safetensors" for name in identity["config"]["stages"]]
-    others = [*folder.glob(WEIGHTS), *folder.glob(f"{UNFINISHED}/[!.]*")]
-    ours.append(folder / UNFINISHED / _digest(identity))
-    if others and not ours[0].exists():
-        raise FewShotError(
-            f"{others[0]} belongs to a different run, or this run's {ours[0]} is missing. "
-            f"Choose another folder, or delete {folder} to start again."
-        )
-    return None
-
-
 def _summary(data: ImageSet) -> dict[str, Any]:
     return {"classes": len(data.class_names), "images": len(data), "hash": data.hash}
-
-
-def _digest(identity: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _scale(recipe: Recipe, sets: list[ImageSet]) -> str:

@@ -17,6 +17,7 @@ LAYERS = [
     "training",
     "recipes",
     "diagnostics records experiments",
+    "run_folder",
     "runs classifier",
     "reproduce book",
     "__init__ cli",

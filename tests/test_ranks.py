@@ -23,7 +23,7 @@ from fsl_core.training import loop
 
 tiny = dict(image_size=16, steps=8, validations=4, val_episodes=4, test_episodes=6)
 run = "protonet", "glyphs", "quick"
-cli.EXPERIMENTS = [Experiment(f"e{n}", *run, tiny | {"seed": n}) for n in range(3)]
+cli.commands.EXPERIMENTS = [Experiment(f"e{n}", *run, tiny | {"seed": n}) for n in range(3)]
 evaluation.SAVE_SECONDS, calls = 0, []
 
 def watch(owner, name):

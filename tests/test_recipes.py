@@ -6,7 +6,7 @@ import torch
 from helpers import episode_of, tiny_recipe
 
 from fsl_core import FewShotError, Recipe, make_recipe, run
-from fsl_core.cli import _overrides
+from fsl_core.cli.arguments import overrides
 from fsl_core.methods import METHODS, ProtoNet
 from fsl_core.recipes import SCALES, command, follows_paper
 from fsl_core.recipes.catalogue import CATALOGUE
@@ -22,7 +22,7 @@ def test_every_recipe_survives_json_and_its_own_command(method, scale):
         recipe = make_recipe(method, "miniimagenet", scale, shots=1, augment=(), seed=3)
     assert Recipe.from_json(json.loads(json.dumps(recipe.to_json()))) == recipe
     words = shlex.split(command(recipe))
-    assert make_recipe(method, "miniimagenet", scale, **_overrides(words[7:-2])) == recipe
+    assert make_recipe(method, "miniimagenet", scale, **overrides(words[7:-2])) == recipe
 
 
 @pytest.mark.parametrize(("method", "data"), PAPERS)
