@@ -17,25 +17,25 @@ def act(g: int, pictures: Tensor) -> Tensor:
 
 
 def left_quotients(planes: int) -> Tensor:
-    """Return the table whose entry [g, s] is g^-1 s: the h for which g after h equals s."""
+    """Return the table whose entry [g, r] is g^-1 r: the h for which g after h equals r."""
     probe = torch.arange(4).view(2, 2)
     products = [[act(g, act(h, probe)).tolist() for h in range(planes)] for g in range(planes)]
-    elements = [act(s, probe).tolist() for s in range(planes)]
-    return torch.tensor([[row.index(s) for s in elements] for row in products])
+    elements = [act(r, probe).tolist() for r in range(planes)]
+    return torch.tensor([[row.index(r) for r in elements] for row in products])
 
 
 def act_on_planes(g: int, maps: Tensor, planes: int) -> Tensor:
-    """Apply g to a map on the group: plane s of the result is plane g^-1 s, turned by g."""
+    """Apply g to a map on the group: plane r of the result is plane g^-1 r, turned by g."""
     shuffled = maps.unflatten(1, (planes, -1))[:, left_quotients(planes)[g]]
     return act(g, shuffled).flatten(1, 2)
 
 
 def filter_index(planes: int, input_planes: int) -> Tensor:
-    """Return, as (g, s, 3, 3), the stored weight that output plane g applies to input plane s."""
+    """Return, as (r, h, 3, 3), the stored weight that output plane r applies to input plane h."""
     stored = torch.arange(input_planes * 9).view(input_planes, 3, 3)
     if input_planes == 1:
-        return torch.stack([act(g, stored) for g in range(planes)])
-    return torch.stack([act(g, stored[row]) for g, row in enumerate(left_quotients(planes))])
+        return torch.stack([act(r, stored) for r in range(planes)])
+    return torch.stack([act(r, stored[row]) for r, row in enumerate(left_quotients(planes))])
 
 
 class GroupConv(nn.Module):
@@ -51,7 +51,7 @@ class GroupConv(nn.Module):
         self.register_buffer("index", filter_index(planes, input_planes), persistent=False)
 
     def filters(self) -> Tensor:
-        """Return the bank of an ordinary convolution: (g * outputs, s * inputs, 3, 3)."""
+        """Return the bank of an ordinary convolution: (planes * outputs, channels in, 3, 3)."""
         bank = self.weight.flatten(2).index_select(2, self.index.flatten())
         bank = bank.unflatten(2, self.index.shape).permute(2, 0, 3, 1, 4, 5)
         return bank.flatten(0, 1).flatten(1, 2)

@@ -199,6 +199,7 @@ _PAPER = MAIN | ABLATIONS | _PAPER_CONTROLS
 _PAPER_LAYERS: dict[str, Model] = {
     f"mmbogec-layers-{n.replace(',', '')}": ("mmbogec", {"layers": n}) for n in LAYER_SETS
 }
+_FAN_DATA = ("miniimagenet", "cifar-fs", "cub", "caltech256")
 _FAN_PAPER = _only(_PAPER, "fan", "fan-control") | {
     "protonet-5way": (
         "protonet",
@@ -222,12 +223,17 @@ EXPERIMENTS = [
     *_runs(_AT_84_PX | FAN_RIVALS, "miniimagenet"),
     *_runs(_ON_CUB | FAN_RIVALS, "cub-sample", ways=10, steps=SHORT_STEPS),
     *_seeds(_only(BLENDS, BEST_BLEND, *BLEND_RIVALS), SEEDS),
-    *_paper(_FAN_PAPER, "miniimagenet", "cifar-fs", "cub", "caltech256"),
+    *_runs(_ON_CUB | FAN_RIVALS, "cub"),
+    *_runs(_only(_ON_CUB, "protonet", "fan", "fan-control") | FAN_RIVALS, "caltech256"),
+    *_runs(_only(MAIN, "mcp", "mcp-control"), "tieredimagenet"),
+    *_paper(_FAN_PAPER, *_FAN_DATA),
     *_paper(_only(_PAPER, "wpnet", "wpnet-control"), "miniimagenet", "cub"),
     *_paper(_only(_PAPER, "mmbogec", "mmbogec-p4", "mmbogec-control"), "miniimagenet", "omniglot"),
     *_paper(_only(_PAPER, *(f"mmbogec-{d}" for d in OTHER_DISTANCES)), "miniimagenet"),
     *_paper(_PAPER_LAYERS, "miniimagenet"),
-    *_paper(FAN_RIVALS, "miniimagenet", "cub", test_episodes=2500),
+    *_paper(FAN_RIVALS, *_FAN_DATA, image_size=84, test_episodes=2500),
+    *_paper(_plain("protonet"), "omniglot"),
+    *_paper(FAN_RIVALS, "omniglot", queries=5, augment="none"),
     *_paper(CMTL, "miniimagenet"),
     *_paper(_only(_PAPER, "mcp", "mcp-control"), "miniimagenet", "tieredimagenet"),
     *_paper(_only(_PAPER, "mcp-position", "mcp-channel", "mcp-no-kl"), "miniimagenet"),

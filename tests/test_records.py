@@ -1,5 +1,6 @@
 """The committed records, the verdicts drawn from them, and the documents that quote them."""
 
+import itertools
 import re
 
 import numpy as np
@@ -45,6 +46,25 @@ def test_every_claim_has_experiments_that_test_it():
     for claim in CLAIMS:
         for model in (claim.ahead, *claim.behind):
             assert all(verdicts.names(model, claim.setting, k) for k in (1, 5)), (model, claim)
+
+
+def test_every_experiment_has_its_own_name_and_a_valid_recipe():
+    assert len(BY_NAME) == len(EXPERIMENTS)
+    for experiment in EXPERIMENTS:
+        assert experiment.recipe.tests
+
+
+def test_rivals_are_to_be_tested_on_the_same_episodes():
+    for claim, shots in itertools.product(CLAIMS, (1, 5)):
+        names = [verdicts.names(m, claim.setting, shots)[0] for m in (claim.ahead, *claim.behind)]
+        recipes = [BY_NAME[name].recipe for name in names]
+        tests = {
+            (r.data, r.targets, r.image_size, test)
+            for r in recipes
+            for test in r.tests
+            if (test.ways, test.shots) == (5, shots)
+        }
+        assert len(tests) == 1, claim
 
 
 @pytest.mark.parametrize(

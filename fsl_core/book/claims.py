@@ -39,13 +39,15 @@ def _fan() -> list[Claim]:
     tighter = Claim("FAN", "Lower Ra than ProtoNet (% lower)", "fan", PROTONET, measure="ra")
     idea = Claim("FAN", "The bias path helps (our control)", "fan", ("fan-control",))
     five_way = ("protonet-5way",)
+    first = Claim("FAN", "First among its rivals", "fan", RIVALS)
     return [
         *margin.on(CIFAR, MINI, CUB),
         *replace(margin, behind=five_way).on(FULL, "caltech256-paper"),
         *tighter.on(CIFAR, MINI, CUB),
         *replace(tighter, behind=five_way).on(FULL, "caltech256-paper"),
         *idea.on(CIFAR, MINI, CUB, FULL),
-        *Claim("FAN", "First among its rivals", "fan", RIVALS).on(CIFAR, CUB),
+        *first.on(CIFAR, CUB),
+        replace(first, behind=(*five_way, *FAN_RIVALS), setting="caltech256-paper"),
         Claim("FAN", "Second among its rivals", "fan", RIVALS, MINI, measure="second"),
     ]
 
@@ -61,7 +63,7 @@ def _wpnet() -> list[Claim]:
         replace(on_mini, behind=("wpnet-control",), setting=FULL),
         replace(on_cub, behind=("wpnet-control",), setting="cub-paper"),
         *Claim("WPNet", "First among its rivals", "wpnet", RIVALS).on(MINI, CUB),
-        Claim("WPNet", "Reaches 68.33 / 81.75%", "wpnet", (), FULL, (68.33, 81.75)),
+        *Claim("WPNet", "Reaches 68.33 / 81.75%", "wpnet", (), size=(68.33, 81.75)).on(MINI, FULL),
         Claim("WPNet", "Reaches 73.76 / 87.35%", "wpnet", (), "cub-paper", (73.76, 87.35)),
         replace(ahead, text="At most 1.3% more operations (points to spare)", measure="work"),
     ]
@@ -95,13 +97,14 @@ def _mmbogec() -> list[Claim]:
 
 def _mcp() -> list[Claim]:
     gap = "Mutual learning narrows the gap between training and validation accuracy"
+    atl = Claim("MCP", "Ahead of ATL-Net: 56.54 / 73.87% (derived)", "mcp", (), size=(56.54, 73.87))
     return [
         *Claim("MCP", "The students help (our control)", "mcp", ("mcp-control",)).on(CIFAR, MINI),
         *Claim("MCP", "Both students beat either", "mcp", ("mcp-position", "mcp-channel")).on(
             SHORT, FULL
         ),
         Claim("MCP", gap, "mcp", ("mcp-no-kl",), SHORT, measure="gap"),
-        Claim("MCP", "Ahead of ATL-Net: 56.54 / 73.87% (derived)", "mcp", (), FULL, (56.54, 73.87)),
+        *atl.on(MINI, FULL),
         Claim(
             "MCP",
             "Ahead of ADM: 59.52 / 77.96% (derived)",
@@ -126,6 +129,12 @@ def _cmtl() -> list[Claim]:
         "chestx": (22.22, 25.40),
     }
     rivals = "Ahead of GNN+ATA and STARTUP"
+    reaches = [
+        Claim(
+            "CMTL", f"{rivals}: {a:.2f} / {b:.2f}% (derived)", "cmtl", (), FULL, (a, b), (target,)
+        )
+        for target, (a, b) in derived.items()
+    ]
     return [
         claim("Ahead of ProtoNet (our control)", "cmtl", "protonet"),
         claim("Ahead of the softmax baseline (our control)", "cmtl", "baseline"),
@@ -142,11 +151,15 @@ def _cmtl() -> list[Claim]:
         claim("PRO beats GNN", "cmtl-pro", "cmtl", on=("chestx",)),
         claim("The auxiliary task helps", "cmtl", "cmtl:untuned"),
         claim("Three transforms beat any two", "cmtl", *pairs, on=("eurosat",)),
-        *(
-            Claim("CMTL", f"{rivals}: {a} / {b}% (derived)", "cmtl", (), FULL, (a, b), (target,))
-            for target, (a, b) in derived.items()
-        ),
+        # Of the four samples, only EuroSAT's can stand for its whole set.
+        replace(reaches[0], setting=SAMPLES),
+        *reaches,
     ]
 
 
-CLAIMS = [*_fan(), *_wpnet(), *_mmbogec(), *_mcp(), *_cmtl()]
+# Within a paper, the rows that need a GPU come last.
+CLAIMS = [
+    claim
+    for paper in (_fan(), _wpnet(), _mmbogec(), _mcp(), _cmtl())
+    for claim in sorted(paper, key=lambda claim: claim.setting.endswith("paper"))
+]

@@ -15,6 +15,7 @@ from ..results import Estimate, Result, mean_and_interval, paired_difference
 from .claims import CLAIMS, Claim
 
 SHOTS = (1, 5)
+VERDICTS = ("supported", "not supported", "inconclusive", "not yet run")
 WPNET_EXTRA_WORK = 0.013
 
 

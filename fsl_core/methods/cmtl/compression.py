@@ -21,16 +21,16 @@ PREDICTION_SCALE = 5
 
 
 def compressed_cosines(weights: Tensor, features: Tensor, labels: Tensor, loss: str) -> Tensor:
-    """Return each feature's cosine with normalise(w_i + a_i w_c), where c is its true class.
+    """Return each feature's cosine with normalise(w_c + a_c w_y), where y is its true class.
 
     Shapes: weights (..., ways, D), features (..., B, D) and labels (..., B) give (..., B, ways).
     """
     true_class = F.one_hot(labels, weights.shape[-2]).to(features.dtype)
     s = cosines(weights, features)
-    s_c = (s * true_class).sum(-1, keepdim=True)
-    w_dot_w_c = true_class @ cosines(weights, weights)
-    a = PULLS[loss](s_c - s)
-    return (s + a * s_c) / (1 + a**2 + 2 * a * w_dot_w_c).clamp_min(1e-12).sqrt()
+    s_y = (s * true_class).sum(-1, keepdim=True)
+    w_dot_w_y = true_class @ cosines(weights, weights)
+    a = PULLS[loss](s_y - s)
+    return (s + a * s_y) / (1 + a**2 + 2 * a * w_dot_w_y).clamp_min(1e-12).sqrt()
 
 
 class TransferBranch(BaselinePlus):
