@@ -29,4 +29,6 @@ sphinx:
       # Without this, the theme's menu button is dead at phone width.
       navbar_persistent: []
     myst_heading_anchors: 3
+    nb_code_prompt_hide: Hide the code
+    nb_code_prompt_show: Show the code
     nb_render_markdown_format: myst

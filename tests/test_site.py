@@ -73,6 +73,8 @@ def test_a_page_renders_with_no_network(name, visit, site):
     assert page.locator("[data-mjx-error], mjx-merror").count() == 0
     assert page.locator("article .math:not(:has(mjx-container))").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    start = "all => all.map(math => math.firstElementChild.getBoundingClientRect().left)"
+    assert min(page.locator("article div.math").evaluate_all(start), default=0) >= 0
     for link in map(urlsplit, page.locator("a[href]").evaluate_all("all => all.map(a => a.href)")):
         if link.hostname == "127.0.0.1":
             target = site / unquote(link.path).lstrip("/")

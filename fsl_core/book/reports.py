@@ -31,11 +31,21 @@ class Markdown:
 
 def listing(*objects: Any) -> Markdown:
     """Show the package's real source for functions, methods or classes."""
-    source = "\n\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in objects)
-    return Markdown(f"```python\n{source}```")
+    return Markdown("```python\n" + "\n\n".join(map(_source, objects)) + "```")
+
+
+def _source(thing: Any) -> str:
+    owner = thing.__qualname__.rpartition(".")[0]
+    return f"# In class {owner}:\n" * bool(owner) + textwrap.dedent(inspect.getsource(thing))
+
+
+class Code(str):
+    """A table's cell that is set as code, so that its quotes stay straight and can be copied."""
 
 
 def _escaped(cell: Any) -> str:
+    if isinstance(cell, Code):
+        return f"`{cell}`" if cell else ""
     return re.sub(r"([\\|*_`<\[$])", r"\\\1", str(cell))
 
 
@@ -112,12 +122,11 @@ def _experiment(name: str) -> Experiment:
     return next(experiment for experiment in EXPERIMENTS if experiment.name == name)
 
 
-def _own_settings(name: str) -> str:
+def _own_settings(name: str) -> Code:
     overrides = _experiment(name).overrides
     own = {key: value for key, value in overrides.items() if key not in ("steps", "diagnostics")}
-    return ", ".join(
-        f"{key}={json.dumps(v) if isinstance(v, str) else v}" for key, v in own.items()
-    )
+    pairs = (f"{key}={json.dumps(v) if isinstance(v, str) else v}" for key, v in own.items())
+    return Code(", ".join(pairs))
 
 
 def recorded_runs(
@@ -195,13 +204,13 @@ def findings(paper: str) -> Markdown:
     """Show a paper's claims with their measured gains and verdicts, and then their commands."""
     rows, commands = [], []
     for number, finding in numbered(paper).items():
-        row = {"": number, "Claim": finding.claim.text, "Data and budget": _basis(finding)}
+        row = {"Claim": f"{number}. {finding.claim.text}", "Verdict": finding.verdict}
         for shots in SHOTS:
             gain, rival = finding.gains.get(shots, (None, ""))
             shown = "" if gain is None else signed(gain) if rival else str(gain)
             against = f" ({rival})" if gain and len(finding.claim.behind) > 1 else ""
             row[f"{shots}-shot"] = shown.replace(" ± 0.00", "") + against
-        rows.append(row | {"Verdict": finding.verdict})
+        rows.append(row | {"Data and budget": _basis(finding)})
         commands.append(f"fsl reproduce --results mine {' '.join(finding.experiments)}  # {number}")
     listed = "\n".join(commands)
     return Markdown(

@@ -33,7 +33,7 @@ def bias_path(signed: bool) -> Backbone:
 
 
 def bias_targets(features: Tensor, episode: Episode) -> Tensor:
-    """Return f - mu for each query, where mu is the mean of f over its class's supports."""
+    """Return f - m for each query, where m is the mean of f over its class's supports."""
     support, queries = episode.split(features)
     support_labels, query_labels = episode.split(episode.labels)
     return queries - class_means(support, support_labels, episode.ways)[query_labels]
