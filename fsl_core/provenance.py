@@ -1,5 +1,6 @@
 """Which code made a record."""
 
+import hashlib
 import json
 import platform
 import shutil
@@ -24,6 +25,13 @@ def versions() -> dict[str, str]:
         "numpy": np.__version__,
         "pillow": PIL.__version__,
     }
+
+
+def source_digest() -> str:
+    """Return a fingerprint of the package's source, less the parts that only list and report."""
+    reporting = {PACKAGE / "experiments.py", *PACKAGE.glob("book/*.py")}
+    files = sorted(set(PACKAGE.rglob("*.py")) - reporting)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def commit() -> str | None:

@@ -52,6 +52,8 @@ def run(
     deadline, device = time.monotonic() + time_limit, pick_device(device)
     # Read now, since the checkout may move on during a long run.
     commit = provenance.commit()
+    # Another run's weights are only this one's if the same code made them on the same hardware.
+    maker = [provenance.source_digest(), provenance.versions(), describe(device)] if shared else []
     if kind and out:
         raise FewShotError(
             "A record cannot rebuild a subclass, so leave `out` out. To keep checkpoints of one, "
@@ -81,7 +83,7 @@ def run(
                 continue
             log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
             method.begin_stage(stage.name)
-            training = recipe.training_until(stage) | {"data": [data["train"], data["val"]]}
+            training = recipe.training_until(stage) | {"from": [data["train"], data["val"], maker]}
             with folder.stage(stage.name, training) if folder else nullcontext() as checkpoint:
                 progress = train(
                     part,

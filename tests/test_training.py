@@ -6,7 +6,17 @@ import pytest
 import torch
 from helpers import same_weights, tiny_recipe
 
-from fsl_core import Evaluator, FewShotError, OutOfTime, Protocol, Stage, load, run, train
+from fsl_core import (
+    Evaluator,
+    FewShotError,
+    OutOfTime,
+    Protocol,
+    Stage,
+    load,
+    provenance,
+    run,
+    train,
+)
 from fsl_core.backbones import conv4
 from fsl_core.methods import ProtoNet
 from fsl_core.storage import load_tensors
@@ -168,3 +178,14 @@ def test_runs_that_differ_only_in_their_test_train_once(tmp_path, change, spared
     assert same_weights(second.method, alone.method)
     assert second.record["results"] == alone.record["results"]
     assert any(line.startswith("Resuming") for line in said) == spared
+
+
+def test_a_stage_trained_by_other_code_is_not_shared(tmp_path, monkeypatch):
+    source, said = tmp_path / "package/method.py", []
+    source.parent.mkdir()
+    monkeypatch.setattr(provenance, "PACKAGE", source.parent)
+    monkeypatch.setattr(provenance, "commit", lambda: None)
+    for version in ("before", "after"):
+        source.write_text(version)
+        run(tiny_recipe("protonet"), tmp_path / version, shared=tmp_path, log=said.append)
+    assert not [line for line in said if line.startswith("Resuming")]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import downloads, layouts, splits
+from . import downloads, layouts, originals, splits
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ BENCHMARKS = {
         "unzip python/images_background.zip and python/images_evaluation.zip from "
         "https://github.com/brendenlake/omniglot.",
         downloads.omniglot,
-        layouts.omniglot_characters,
+        originals.omniglot_characters,
     ),
     "miniimagenet": Benchmark(
         "miniimagenet",
@@ -104,7 +104,7 @@ BENCHMARKS = {
         "unzip the 2018 task 3 training input and training ground truth from "
         "https://challenge.isic-archive.com, which gives ISIC2018_Task3_Training_Input/ and "
         "ISIC2018_Task3_Training_GroundTruth.csv.",
-        read=layouts.isic_lesions,
+        read=originals.isic_lesions,
     ),
     "chestx": Benchmark(
         "chestx",
@@ -113,6 +113,6 @@ BENCHMARKS = {
         splits.only_test,
         "from https://nihcc.app.box.com/v/ChestXray-NIHCC, unpack every images_*.tar.gz to "
         "images/ and put Data_Entry_2017_v2020.csv (or Data_Entry_2017.csv) beside it.",
-        read=layouts.chestx_findings,
+        read=originals.chestx_findings,
     ),
 }
