@@ -21,7 +21,7 @@ from helpers import class_folders, pixels, save_image
 from PIL import Image
 
 from fsl_core import EpisodeSampler, FewShotError, load
-from fsl_core.data import DATA_SETS, downloads, layouts, splits
+from fsl_core.data import DATA_SETS, downloads, layouts, originals, splits
 from fsl_core.data.benchmarks import BENCHMARKS
 from fsl_core.data.builtin import BUILT_IN
 
@@ -72,7 +72,7 @@ def isic(root):
 
 
 def chestx(root):
-    findings = [*layouts.CHESTX_FINDINGS * 2, "No Finding", "Mass|Nodule", "Hernia"]
+    findings = [*originals.CHESTX_FINDINGS * 2, "No Finding", "Mass|Nodule", "Hernia"]
     lines = ["Image Index,Finding Labels,OriginalImage[Width,Height]"]
     for number, finding in enumerate(findings):
         save_image(root / "images" / f"{number}.png")
