@@ -104,10 +104,11 @@ ABLATIONS: dict[str, Model] = {
     "mcp-no-kl": ("mcp", {"kl_weight": 0, "diagnostics": "train_gap"}),
     "mcp-prototypes": ("mcp", {"head": "prototypes"}),
     "mcp-prototypes-control": ("mcp", {"head": "prototypes", "students": "none"}),
-    "mmbogec-p4-16": ("mmbogec", {"group": "p4", "width": 16}),
-    **{f"mmbogec-p4m-{width}": ("mmbogec", {"width": width}) for width in (8, 23, 32)},
-    "mmbogec-plain-16": ("mmbogec", {"layers": "none", "plain_width": 16}),
-    "mmbogec-invariant": ("mmbogec", {"invariant": True}),
+    # The temperature stays an eighth of the feature's length, so that no width is favoured.
+    "mmbogec-p4-16": ("mmbogec", {"group": "p4", "width": 16, "temperature": 32}),
+    **{f"mmbogec-p4m-{w}": ("mmbogec", {"width": w, "temperature": 4 * w}) for w in (8, 23, 32)},
+    "mmbogec-plain-16": ("mmbogec", {"layers": "none", "plain_width": 16, "temperature": 8}),
+    "mmbogec-invariant": ("mmbogec", {"invariant": True, "temperature": 2}),
     "mmbogec-turns": (
         "mmbogec",
         SAME_WORK["mmbogec-control"][1] | {"augment": "flip,turn"},

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT
 from scipy import stats
 
@@ -52,6 +53,17 @@ def test_every_experiment_has_its_own_name_and_a_valid_recipe():
     assert len(BY_NAME) == len(EXPERIMENTS)
     for experiment in EXPERIMENTS:
         assert experiment.recipe.tests
+
+
+def test_no_width_is_favoured_by_its_temperature():
+    for experiment in EXPERIMENTS:
+        recipe = experiment.recipe
+        if (recipe.method, recipe.scale) != ("mmbogec", "standard"):
+            continue
+        options, images = recipe.options, torch.zeros(1, 3, recipe.image_size, recipe.image_size)
+        if options["distance"] == "squared_euclidean" and options["temperature"] != 1:
+            length = recipe.build(1).eval().embed(images).numel()
+            assert options["temperature"] == length / 8, experiment.name
 
 
 def test_rivals_are_to_be_tested_on_the_same_episodes():
