@@ -77,10 +77,11 @@ def test_mamls_network_is_batch_norm_on_the_supports():
     torch.testing.assert_close(logits, F.linear(x.flatten(1), weights["head"], weights["bias"]))
 
 
+@pytest.mark.parametrize("size", [16, 48])
 @pytest.mark.parametrize("first_order", [False, True])
-def test_mamls_gradient_equals_plain_autograd(first_order):
-    method = MAML(16, task_ways=2, width=4, inner_lr=0.1, inner_steps=2, first_order=first_order)
-    episode, total = episode_of(randn(12, 3, 16, 16), ways=4, shots=2), 0
+def test_mamls_gradient_equals_plain_autograd(first_order, size):
+    method = MAML(size, task_ways=2, width=4, inner_lr=0.1, inner_steps=2, first_order=first_order)
+    episode, total = episode_of(randn(12, 3, size, size), ways=4, shots=2), 0
     found = torch.autograd.grad(method.double().loss(episode)["loss"], [*method.parameters()])
     support, queries = episode.split(episode.images)
     for own, asked in zip(support.split(4), queries.split(2), strict=True):

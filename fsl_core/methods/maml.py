@@ -11,6 +11,8 @@ from .base import Scorer
 from .fixed_ways import FixedWays
 
 Weights = dict[str, Tensor]
+# `vmap` reorders every map to batch the tasks, which on a CPU pays only for small images.
+LARGEST_BATCHED_SIZE = 32
 
 
 def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
@@ -22,9 +24,11 @@ def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
     x = images
     for i in range(4):
         x = F.conv2d(x, weights[f"conv{i}"], padding=1)
-        variance, mean = torch.var_mean(x[:supports], (0, 2, 3), correction=0, keepdim=True)
+        mean = x[:supports].mean((0, 2, 3), keepdim=True)
+        variance = (x[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
         gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
-        x = F.max_pool2d(x * gain + (weights[f"shift{i}"] - mean * gain), 2).relu()
+        # A shift commutes with the pool, and after it has a quarter of the values to move.
+        x = (F.max_pool2d(x * gain, 2) + (weights[f"shift{i}"] - mean * gain)).relu()
     return x.flatten(1) @ weights["head"].T + weights["bias"]
 
 
@@ -73,6 +77,15 @@ class MAML(FixedWays):
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
         self.require_ways(ways)
-        adapted, count = vmap(self.inner_loop, (0, None))(support, labels), len(labels)
+        count = len(labels)
+        if support.is_cpu and support.shape[-1] > LARGEST_BATCHED_SIZE:
+            tasks = [(self.inner_loop(own, labels), own) for own in support]
+            return lambda queries: torch.stack(
+                [
+                    network(weights, torch.cat([own, asked]), count)[count:]
+                    for (weights, own), asked in zip(tasks, queries, strict=True)
+                ]
+            )
+        adapted = vmap(self.inner_loop, (0, None))(support, labels)
         forward = vmap(network, (0, 0, None))
         return lambda queries: forward(adapted, torch.cat([support, queries], 1), count)[:, count:]
