@@ -21,6 +21,7 @@ sphinx:
   recursive_update: true
   config:
     autodoc_member_order: bysource
+    autodoc_preserve_defaults: true
     autodoc_typehints: none
     default_role: code
     html_css_files: [book.css]
