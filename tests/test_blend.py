@@ -7,9 +7,9 @@ from fsl_core.methods.blend import IDEAS, Blend
 EPISODE = episode_of(randn(15, 3, 16, 16).sigmoid(), ways=3, shots=3)
 
 
-def loss(*ideas, **options):
+def loss(*ideas):
     torch.manual_seed(0)
-    return Blend(ideas, **options).double().loss(EPISODE)["loss"].item()
+    return Blend(ideas).double().loss(EPISODE)["loss"].item()
 
 
 def test_with_no_idea_it_is_protonet_on_the_unpooled_map():
@@ -19,14 +19,6 @@ def test_with_no_idea_it_is_protonet_on_the_unpooled_map():
     assert loss() == pytest.approx(
         torch.nn.functional.cross_entropy(scores, EPISODE.labels[9:]).item()
     )
-
-
-def test_compressions_control_is_plain_cosines():
-    torch.manual_seed(0)
-    z = Blend(()).double().backbone(EPISODE.images).flatten(1)
-    scores = 30 * torch.cosine_similarity(z[9:, None], z[:9].view(3, 3, -1).mean(1), dim=-1)
-    plain = torch.nn.functional.cross_entropy(scores, EPISODE.labels[9:]).item()
-    assert loss("compressed", pull="softmax") == pytest.approx(plain) != loss("compressed")
 
 
 def test_closed_gates_make_two_copies_of_one_student():

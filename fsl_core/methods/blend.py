@@ -12,7 +12,7 @@ from ..losses import Terms, classification, mean_prediction
 from ..samplers import Episode
 from .base import Method, Scorer
 from .baseline_plus import cosines
-from .cmtl.compression import PULLS, compressed_cosines
+from .cmtl.compression import compressed_cosines
 from .mcp import CHANNELS, ChannelAttention, PositionAttention, mutual_kl
 from .mmbogec import group_conv4
 from .protonet import class_means
@@ -23,17 +23,13 @@ COSINE_SCALE = 30
 
 
 class Blend(Method):
-    """Prototypes of Conv4's last map, before its pool, with any of the papers' `ideas`.
+    """Prototypes of Conv4's last map, before its pool, with any of the papers' `ideas`."""
 
-    Compression also swaps distances for cosines. Its control, `pull="softmax"`, keeps only those.
-    """
-
-    def __init__(self, ideas: tuple[str, ...] = IDEAS, pull: str = "compression") -> None:
+    def __init__(self, ideas: tuple[str, ...] = IDEAS) -> None:
         super().__init__()
         for idea in ideas:
             choose("idea", idea, dict.fromkeys(IDEAS))
-        choose("pull", pull, PULLS)
-        self.ideas, self.pull = ideas, pull
+        self.ideas = ideas
         # Four planes of 16 channels cost what 64 plain channels do.
         layers = (1, 2, 3, 4) if "equivariant" in ideas else ()
         self.backbone = group_conv4(4, CHANNELS // 4, layers, CHANNELS, pools=3)
@@ -58,7 +54,7 @@ class Blend(Method):
             return -squared_euclidean(queries, prototypes)
         if truth is None:
             return COSINE_SCALE * cosines(prototypes, queries)
-        return COSINE_SCALE * compressed_cosines(prototypes, queries, truth, self.pull)
+        return COSINE_SCALE * compressed_cosines(prototypes, queries, truth, "compression")
 
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
