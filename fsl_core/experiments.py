@@ -183,10 +183,8 @@ BLENDS: dict[str, Model] = {
     for count in range(len(IDEAS) + 1)
     for ideas in combinations(IDEAS, count)
 }
-# The mixture with the best mean accuracy in the "-val" records.
-BEST_BLEND = blend_label(("equivariant", "compressed"))
-# One idea at a time, and none, in the same frame and at the same cost.
-BLEND_RIVALS = (blend_label(()), *(blend_label([idea]) for idea in IDEAS))
+# Of the mixtures of two ideas or more, the one with the best mean accuracy in the "-val" records.
+BEST_BLEND = blend_label(("weighted", "mutual"))
 
 _AT_84_PX = MAIN | {"mmbogec-p4": ("mmbogec", {"group": "p4", "width": 16})}
 _ON_CUB = _only(MAIN, "protonet", "wpnet", "fan", "fan-control")
@@ -223,7 +221,7 @@ EXPERIMENTS = [
     *_seeds(MAIN | SAME_WORK, SEEDS[1:]),
     *_runs(_AT_84_PX | FAN_RIVALS, "miniimagenet"),
     *_runs(_ON_CUB | FAN_RIVALS, "cub-sample", ways=10, steps=SHORT_STEPS),
-    *_seeds(_only(BLENDS, BEST_BLEND, *BLEND_RIVALS), SEEDS),
+    *_seeds(_only(BLENDS, BEST_BLEND, blend_label(())), SEEDS),
     *_runs(_ON_CUB | FAN_RIVALS, "cub"),
     *_runs(_only(_ON_CUB, "protonet", "fan", "fan-control") | FAN_RIVALS, "caltech256"),
     *_runs(_only(MAIN, "mcp", "mcp-control"), "tieredimagenet"),

@@ -13,7 +13,7 @@ from fsl_core import Protocol, Record, Result, read_record, recorded
 from fsl_core.book import verdicts
 from fsl_core.book.claims import CLAIMS
 from fsl_core.book.reports import measured
-from fsl_core.experiments import EXPERIMENTS
+from fsl_core.experiments import BEST_BLEND, BLENDS, EXPERIMENTS
 from fsl_core.results import Estimate
 
 BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
@@ -41,6 +41,16 @@ def test_the_dissection_is_of_the_recorded_runs():
         control = "protonet" if name == "wpnet" else f"{name}-control"
         checksums = [recorded(f"{model}-cifar-fs")["weights_sha256"] for model in (name, control)]
         assert measured("dissection")[name]["weights_sha256"] == checksums
+
+
+def test_the_best_blend_is_the_best_on_validation_classes():
+    def accuracy(label):
+        record = recorded(f"{label}-cifar-fs-val")
+        assert record.recipe.test_split == "val"
+        return sum(result.accuracy for result in record.results)
+
+    mixtures = [label for label, (_, own) in BLENDS.items() if len(own["ideas"]) > 1]
+    assert max(mixtures, key=accuracy) == BEST_BLEND
 
 
 def test_every_claim_has_experiments_that_test_it():
