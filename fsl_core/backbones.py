@@ -8,20 +8,25 @@ from torch import Tensor, nn
 
 from .errors import choose
 from .folding import FoldedBlock
+from .winograd import Winograd
 
 
 class Backbone(nn.Sequential):
     """Layers that run channels-last, may train in half precision, and always return float32.
 
-    The training loop sets `training_dtype`. Half precision ends at this class's output, so
-    prototypes, distances and losses are computed in float32.
+    The training loop sets `training_dtype` and `winograd`. Half precision ends at this class's
+    output, so prototypes, distances and losses are computed in float32.
     """
 
     training_dtype: torch.dtype | None = None
+    winograd = False
 
     def forward(self, images: Tensor) -> Tensor:
         # With channels innermost, convolution and pooling vectorise without reordering memory.
         images = images.contiguous(memory_format=torch.channels_last)
+        if self.training and self.winograd:
+            with Winograd():
+                return super().forward(images)
         if not (self.training and self.training_dtype):
             return super().forward(images)
         with torch.autocast(images.device.type, self.training_dtype, cache_enabled=False):

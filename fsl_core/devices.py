@@ -29,6 +29,12 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
 
+def prefers_winograd(device: torch.device) -> bool:
+    """Whether to train with Winograd's convolutions: only where they were measured to gain."""
+    narrow = torch.backends.cpu.get_cpu_capability() == "AVX2" and torch.get_num_threads() <= 2
+    return device.type == "cpu" and narrow and not half_precision(device)
+
+
 def spare_bytes(device: torch.device) -> int:
     """Return how much data to keep on `device`, leaving room for the network's activations."""
     return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 4 * 2**30

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..augment import augment
 from ..backbones import Backbone
 from ..data import as_input
-from ..devices import half_precision
+from ..devices import half_precision, prefers_winograd
 from ..losses import Terms
 from ..methods import Method
 from ..samplers import BatchSampler, EpisodeSampler
@@ -29,6 +29,7 @@ def on_device(method: Method, stage: Stage, device: torch.device, compile: bool)
     method.to(device).train()
     for backbone in backbones:
         backbone.training_dtype = _training_dtype(stage, device)
+        backbone.winograd = prefers_winograd(device) and not compile
         if compile:
             torch.compiler.reset()
             backbone.compile(dynamic=False)
@@ -38,6 +39,7 @@ def on_device(method: Method, stage: Stage, device: torch.device, compile: bool)
     finally:
         for backbone in backbones:
             backbone.training_dtype = backbone._compiled_call_impl = None
+            backbone.winograd = False
         method.zero_grad()
         method.cpu().eval()
 
