@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ..experiments import FAN_RIVALS
+from ..experiments import BASELINES, BEST_BLEND, FAN_RIVALS
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Claim:
 CIFAR, SHORT, MINI, CUB = "cifar-fs", "cifar-fs-short", "miniimagenet", "cub-sample"
 FULL, SAMPLES = "miniimagenet-paper", "miniimagenet-to-samples"
 PROTONET, RIVALS = ("protonet",), ("protonet", *FAN_RIVALS)
+OURS = "Blend"
 NATURAL, MEDICAL = ("eurosat", "cropdisease"), ("isic", "chestx")
 
 
@@ -162,4 +163,12 @@ CLAIMS = [
     claim
     for paper in (_fan(), _wpnet(), _mmbogec(), _mcp(), _cmtl())
     for claim in sorted(paper, key=lambda claim: claim.setting.endswith("paper"))
+]
+
+# Our own question, which no paper asks. These rivals train for about the blend's cost.
+_SAME_COST = (*PROTONET, "wpnet", "mcp", *(name for name in BASELINES if name != "relation"))
+CLAIMS += [
+    Claim(OURS, "Ahead of each paper's method", BEST_BLEND, ("fan", "wpnet", "mmbogec", "mcp")),
+    Claim(OURS, "Ahead of ProtoNet", BEST_BLEND, PROTONET),
+    Claim(OURS, "Ahead of every method of equal cost", BEST_BLEND, _SAME_COST),
 ]

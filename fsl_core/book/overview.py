@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from sklearn.isotonic import isotonic_regression
 
 from . import plots
-from .claims import CLAIMS
+from .claims import CLAIMS, OURS
 from .reports import Markdown, source_note, table
 from .verdicts import SHOTS, VERDICTS, judge, numbered, seed_margin, side
 
-PAPERS = tuple(dict.fromkeys(claim.paper for claim in CLAIMS))
+PAPERS = tuple(dict.fromkeys(claim.paper for claim in CLAIMS if claim.paper != OURS))
 _DATA = {"cifar": "CIFAR", "miniimagenet": "mini", "cub": "CUB", "omniglot": "Omniglot"}
 
 
@@ -35,7 +35,7 @@ def forest() -> None:
         if found.gains and found.claim.behind and found.claim.measure in ("accuracy", "second")
     ]
     labels, places = [], []
-    for paper in PAPERS:
+    for paper in (*PAPERS, OURS):
         labels.append(rf"$\mathbf{{{paper}}}$")
         for number, found in rows:
             if found.claim.paper == paper:
