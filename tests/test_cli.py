@@ -6,7 +6,7 @@ import time
 
 import pytest
 from filelock import FileLock
-from helpers import class_folders, flags, save_image
+from helpers import ROOT, class_folders, flags, save_image
 
 from fsl_core import OutOfTime, read_record
 from fsl_core.cli import main
@@ -54,6 +54,18 @@ def test_a_run_leaves_a_record_that_evaluate_reproduces(fsl, finished):
     assert (json.loads(captured.out), captured.err) == (record["results"][1], "")
     assert fsl("evaluate", finished).out.splitlines() == list(map(str, record.results))
     assert contents(finished) == before
+
+
+def test_evaluate_takes_an_experiments_name_unless_a_folder_has_it(fsl, finished, monkeypatch):
+    (finished / "elsewhere").mkdir()
+    monkeypatch.chdir(finished / "elsewhere")
+    name, test = "protonet-omniglot", ("--data", "digits", "--ways", 5, "--episodes", 5, "--json")
+    ours, users = (
+        fsl("evaluate", run, *test).out for run in (ROOT / "data/results" / name, finished)
+    )
+    assert fsl("evaluate", name, *test).out == ours != users
+    shutil.copytree(finished, name, ignore=shutil.ignore_patterns("elsewhere"))
+    assert fsl("evaluate", name, *test).out == users
 
 
 def test_run_says_how_long_it_expects_to_take(fsl, tmp_path):

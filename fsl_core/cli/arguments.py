@@ -31,7 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
     running.add_argument("--out", required=True, type=Path, help="the run's folder")
 
     testing = command("evaluate", "Test a finished run. What is not given is as in its record.")
-    testing.add_argument("folder", type=Path, help="a folder that holds record.json")
+    testing.add_argument("folder", type=Path, help="a run's folder, or a recorded experiment")
     testing.add_argument("--data", help="a data set's name, or a folder's path")
     for name in asdict(Protocol()):
         testing.add_argument(f"--{name}", type=int, metavar="N")

@@ -21,7 +21,7 @@ from ..experiments import EXPERIMENTS
 from ..methods import METHODS
 from ..recipes import SCALES, make_recipe
 from ..recipes.recipe import as_text, flag
-from ..records import Record, is_recorded, read_record
+from ..records import Record, is_recorded, read_record, recorded
 from ..reproduce import reproduce
 from ..results import Protocol
 from ..runs import run
@@ -75,7 +75,11 @@ def _evaluations(record: Record, args: argparse.Namespace, progress: Path) -> It
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    record = read_record(args.folder)
+    if not args.folder.exists() and is_recorded(str(args.folder)):
+        say(f"Testing the book's own {args.folder}.")
+        record = recorded(str(args.folder))
+    else:
+        record = read_record(args.folder)
     # A killed test resumes from the cache. A finished one is forgotten, so that it is a real check.
     identity = hashlib.sha256(repr((record.fields, args.rank)).encode()).hexdigest()[:16]
     progress = cache_dir() / f"unfinished-{identity}"
