@@ -8,7 +8,7 @@ from helpers import ROOT
 
 # A part may import those in the rows above its own.
 LAYERS = [
-    "errors ranks folding losses distances equivariant",
+    "errors ranks folding winograd losses distances equivariant",
     "storage devices results augment backbones",
     "provenance data",
     "samplers",
