@@ -1,7 +1,7 @@
 """Ask, on validation classes, where each paper's difference from its control comes from.
 
 Each trained method is tested whole and with its idea switched off, beside its control. The runs
-are those that `fsl reproduce --results mine` leaves in its work folder, with their weights.
+are those that `fsl reproduce --results mine 'v0.1/*-cifar-fs'` leaves in its work folder.
 
 Usage: python benchmarks/dissection.py WORK
 """
@@ -40,7 +40,7 @@ def main() -> None:
     keep_freed_memory()
     report = {"device": describe(pick_device()), "versions": versions(), "commit": commit()}
     for name, control in CONTROLS.items():
-        records = [read_record(Path(sys.argv[1], f"{n}-cifar-fs")) for n in (name, control)]
+        records = [read_record(Path(sys.argv[1], f"v0.1/{n}-cifar-fs")) for n in (name, control)]
         whole, plain = (record.load_method() for record in records)
         methods = {"whole": whole, "control": plain}
         # Equivariance is in the weights' layout, and cannot be switched off afterwards.
@@ -51,7 +51,7 @@ def main() -> None:
             results = [evaluator(Protocol(shots=shots)) for shots in (1, 5)]
             report[name][part] = [result.to_json() for result in results]
             print(name, part, *(result.estimate for result in results), flush=True)
-    (results_dir() / "dissection.json").write_text(json.dumps(report, indent=1) + "\n")
+    (results_dir() / "v0.1/dissection.json").write_text(json.dumps(report, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ ALLOWED_BYTES = 13 * 2**30
 def step_seconds(method: Method, stage: Stage, data: ImageSet, steps: int, compile: bool) -> float:
     sampler = stage.sampler(data, 0)
     with on_device(method, stage, CARD, compile):
-        step, batches = Step(method, stage, sampler, CARD), feed(sampler, stage, 0, CARD)
+        step, batches = Step(method, stage, data, CARD), feed(sampler, stage, 0, CARD)
         for number in range(WARM_UP_STEPS + 2):
             step(number, *next(batches))
         torch.cuda.synchronize()

@@ -64,8 +64,42 @@ def crop(images: Tensor, noise: Tensor) -> Tensor:
     return _resample(images, linear, cut * noise[:, 1:3], "bilinear", "border")
 
 
+def resized_crop(images: Tensor, noise: Tensor) -> Tensor:
+    """Stretch a window of 8% to 100% of the area, 3/4 to 4/3 as wide as high, to the full size."""
+    area = 0.54 + 0.46 * noise[:, :1]
+    aspect = (4 / 3) ** noise[:, 1:2]
+    sides = torch.cat([area * aspect, area / aspect], dim=1).sqrt().clamp(max=1)
+    return _resample(
+        images, (sides - 1).diag_embed(), (1 - sides) * noise[:, 2:4], "bilinear", "border"
+    )
+
+
+def erase(images: Tensor, noise: Tensor) -> Tensor:
+    """Paint a box, with sides of 15% to 55% of the image's, in the image's mean colour."""
+    half_sides = 0.35 + 0.2 * noise[:, :2, None]
+    centres = (1 - half_sides) * noise[:, 2:4, None]
+    places = torch.linspace(-1, 1, images.shape[-1], device=images.device)
+    rows, columns = ((places - centres).abs() <= half_sides).unbind(1)
+    box = rows[:, None, :, None] & columns[:, None, None, :]
+    return torch.where(box, images.mean((2, 3), keepdim=True), images)
+
+
+def shuffle(images: Tensor, noise: Tensor) -> Tensor:
+    """Put the three colour channels in a random order."""
+    order = noise[:, :3].argsort(dim=1)
+    return images.take_along_dim(order[:, :, None, None], dim=1)
+
+
+def shrink(images: Tensor, size: int) -> Tensor:
+    """Return the images with a side of `size`, filtered so that fine detail does not alias."""
+    if size == images.shape[-1]:
+        return images
+    return F.interpolate(images, size, mode="bilinear", antialias=True)
+
+
 TRANSFORMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    transform.__name__: transform for transform in (shift, warp, flip, turn, colour, gamma, crop)
+    transform.__name__: transform
+    for transform in (shift, warp, flip, turn, colour, gamma, crop, resized_crop, erase, shuffle)
 }
 
 

@@ -77,6 +77,13 @@ class Residual(nn.Module):
         return self.activation(self.branch(maps) + self.shortcut(maps))
 
 
+def start_as_identity(network: nn.Module) -> None:
+    """Silence each residual branch at first, so that a deep network trains as a shallow one."""
+    for block in network.modules():
+        if isinstance(block, Residual):
+            nn.init.zeros_(batch_norms(block.branch)[-1].weight)
+
+
 def residual_stages(widths: Sequence[int], blocks: int) -> list[nn.Module]:
     """Return ResNet's body: `blocks` blocks a width, halving the map at each new width."""
     return [
@@ -86,9 +93,13 @@ def residual_stages(widths: Sequence[int], blocks: int) -> list[nn.Module]:
     ]
 
 
-def resnet(blocks: int) -> Backbone:
-    """Return He et al.'s network with 1 (ResNet-10) or 2 (ResNet-18) blocks a stage."""
-    stem = FoldedBlock(conv(3, 64, 7, 2), nn.BatchNorm2d(64), nn.MaxPool2d(3, 2, 1), nn.ReLU())
+def resnet(blocks: int, small_images: bool = False) -> Backbone:
+    """Return He et al.'s network with 1 (ResNet-10) or 2 (ResNet-18) blocks a stage.
+
+    Its last map has 1/32 of the image's side. For `small_images` the stem has no pool, so 1/16.
+    """
+    pool = nn.Identity() if small_images else nn.MaxPool2d(3, 2, 1)
+    stem = FoldedBlock(conv(3, 64, 7, 2), nn.BatchNorm2d(64), pool, nn.ReLU())
     return Backbone(stem, *residual_stages((64, 128, 256, 512), blocks), nn.AdaptiveAvgPool2d(1))
 
 
@@ -104,6 +115,7 @@ def resnet12() -> Backbone:
 BACKBONES: dict[str, Callable[[], Backbone]] = {
     "conv4": conv4,
     "resnet10": lambda: resnet(1),
+    "resnet10-small": lambda: resnet(1, small_images=True),
     "resnet12": resnet12,
     "resnet18": lambda: resnet(2),
 }
@@ -114,10 +126,17 @@ def make_backbone(backbone: str | nn.Module) -> nn.Module:
     return choose("backbone", backbone, BACKBONES)() if isinstance(backbone, str) else backbone
 
 
+def batch_norms(network: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d]:
+    """Return all the batch norm layers of a network."""
+    return [m for m in network.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
+
+
 def output_shape(network: nn.Module, image_size: int) -> torch.Size:
     """Return the shape of what `network` makes of one image."""
     was_training = network.training
+    weight = next(network.parameters(), torch.zeros(()))
+    image = weight.new_zeros(1, 3, image_size, image_size)
     with torch.no_grad():
-        shape = network.eval()(torch.zeros(1, 3, image_size, image_size)).shape[1:]
+        shape = network.eval()(image).shape[1:]
     network.train(was_training)
     return shape

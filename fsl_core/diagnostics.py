@@ -1,6 +1,7 @@
 """Measurements beyond accuracy that a recipe can ask for. Each returns plain JSON values."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
+from .augment import shrink
 from .data import ImageSet, as_input
 from .evaluation import Evaluator
 from .methods import Method, class_means
@@ -20,6 +22,7 @@ from .recipes import Recipe
 from .results import Protocol, mean_and_interval
 from .samplers import EpisodeSampler
 from .training import Stage
+from .training.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,19 @@ class Subject:
 
 
 def operations(method: Method, data: ImageSet, stage: Stage, device: torch.device) -> int:
-    """Count a training step's floating-point operations in convolutions and matrix products."""
-    sampler, method = stage.sampler(data, 0), copy.deepcopy(method).to(device).train()
-    rows, labels = sampler.draw(0, 1)
-    batch = sampler.pack(as_input(data.images[rows[0]].to(device)), labels[0].to(device))
-    with FlopCounterMode(display=False) as counter, torch.random.fork_rng(devices=[]):
-        method.loss(batch)["loss"].backward()
-    return counter.get_total_flops()
+    """Count the mean step's floating-point operations in convolutions and matrix products."""
+    objective = Objective(copy.deepcopy(method), stage, data).to(device).train()
+    rows = stage.sampler(data, 0).draw(0, 1)[0][0]
+    images, classes = as_input(data.images[rows].to(device)), data.labels[rows].to(device)
+    phases = Counter(stage.phase(step, images.shape[-1]) for step in range(stage.steps))
+    total = 0
+    for phase, steps in phases.items():
+        phase.freeze(objective.method)
+        batch = shrink(images, phase.image_size)
+        with FlopCounterMode(display=False) as counter, torch.random.fork_rng(devices=[]):
+            objective(batch, classes)["loss"].backward()
+        total += steps * counter.get_total_flops()
+    return total // stage.steps
 
 
 def mean_pairwise_distance(points: Tensor) -> Tensor:

@@ -48,10 +48,19 @@ class FoldedBlock(nn.Sequential):
             gain = norm.weight * (variance + norm.eps).rsqrt()
             bank = (filters * gain[:, None, None, None]).flatten(0, 1)
             shift = (norm.bias - mean * gain).repeat(len(filters))
-        maps = F.conv2d(maps, bank, shift, stride, padding=size // 2)
-        for layer in rest:
-            maps = layer(maps)
-        return maps
+
+        def finish(maps: Tensor) -> Tensor:
+            maps = F.conv2d(maps, bank, shift, stride, padding=size // 2)
+            for layer in rest:
+                maps = layer(maps)
+            return maps
+
+        if maps.is_cpu and not norm.weight.requires_grad:
+            # A frozen block keeps no map for a backward pass. Pooling a few images at a time,
+            # while they are still in the cache, halved its time at 84 pixels.
+            at_once = max(1, 2**15 // maps.shape[-1] ** 2)
+            return torch.cat([finish(part) for part in maps.split(at_once)])
+        return finish(maps)
 
     @staticmethod
     def _batch_moments(

@@ -13,7 +13,7 @@ import torch
 
 from .storage import CHECKOUT, PACKAGE
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def versions() -> dict[str, str]:

@@ -16,22 +16,29 @@ from .recipes import Recipe, command
 from .results import Result
 from .storage import atomic, load_tensors, results_dir, save_tensors
 
-FORMAT = 1
+FORMAT = 2
+# The book's records that were made with the recipes of version 0.1 have names that start so.
+EARLIER = "v0.1/"
 RECORD, WEIGHTS = "record.json", "weights.safetensors"
 
 
-def class_fingerprints(*sets: ImageSet) -> str:
+def class_fingerprints(*sets: ImageSet, inherited: str = "") -> str:
     """Pack the lowest image digest of each class, by which a class is recognised later."""
     lowest = np.concatenate([np.minimum.reduceat(d.digests, d.class_starts) for d in sets])
     # The low two bits are dropped: they only tell Omniglot's turns apart.
-    packed = b"".join(int(value).to_bytes(6) for value in np.unique(lowest >> 2))
+    values = {*(lowest >> 2).tolist(), *_unpack(inherited)}
+    packed = b"".join(value.to_bytes(6) for value in sorted(values))
     return base64.b64encode(packed).decode()
+
+
+def _unpack(fingerprints: str) -> list[int]:
+    packed = base64.b64decode(fingerprints)
+    return [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
 
 
 def without_classes(data: ImageSet, fingerprints: str) -> ImageSet:
     """Return `data` less every class that holds one of the fingerprinted images."""
-    packed = base64.b64decode(fingerprints)
-    seen = [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
+    seen = _unpack(fingerprints)
     known = np.logical_or.reduceat(np.isin(data.digests >> 2, seen), data.class_starts)
     return data.select(np.flatnonzero(~known)) if known.any() else data
 
@@ -90,7 +97,7 @@ def _sha256(path: Path) -> str:
 
 def write_record(folder: Path, fields: dict[str, Any], method: Method) -> Record:
     """Save the weights and then the record, whose presence marks the run as finished."""
-    save_tensors(folder / WEIGHTS, method.state_dict(), {"format": FORMAT})
+    save_tensors(folder / WEIGHTS, method.state_dict(), {"format": 1})
     fields = fields | {"weights_sha256": _sha256(folder / WEIGHTS)}
     with atomic(folder / RECORD) as scratch:
         scratch.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")
@@ -123,5 +130,18 @@ def is_recorded(name: str) -> bool:
 
 
 def recorded(name: str) -> Record:
-    """Return one of the book's recorded results, by its experiment's name."""
+    """Return one of the book's recorded results, by its experiment's name.
+
+    Where today's recipe has no record yet, this is version 0.1's. "v0.1/<name>" is always that one.
+    """
+    if not is_recorded(name) and is_recorded(EARLIER + name):
+        name = EARLIER + name
     return read_record(results_dir() / name)
+
+
+def find_record(run: str | Path) -> Record:
+    """Return the record in a run's folder or, failing that folder, the book's of that name."""
+    name, folder = Path(run).as_posix(), Path(run).expanduser()
+    if not folder.exists() and (is_recorded(name) or is_recorded(EARLIER + name)):
+        return recorded(name)
+    return read_record(folder)

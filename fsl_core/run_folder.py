@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from .errors import FewShotError
 from .methods import Method
 from .records import RECORD, WEIGHTS, Record, read_record, write_record
-from .training.checkpoint import copy_checkpoint, require_same_run
+from .storage import load_tensors
+from .training.checkpoint import REMEDY, copy_checkpoint, require_same_run
 
 UNFINISHED = "checkpoints"
 
@@ -25,6 +26,15 @@ class Busy(FewShotError):
 
 def _digest(settings: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def stored_config(path: Path) -> dict[str, Any] | None:
+    """Return the settings of the finished or unfinished run in a folder, if it holds one."""
+    if (path / RECORD).exists():
+        return read_record(path).fields.get("config")
+    for checkpoint in sorted(path.glob(f"{UNFINISHED}/[!.]*.safetensors")):
+        return load_tensors(checkpoint, REMEDY)[1].get("run", {}).get("config")
+    return None
 
 
 @dataclass(frozen=True)

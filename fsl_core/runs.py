@@ -10,18 +10,22 @@ from typing import Any
 
 import torch
 
-from . import provenance
+from . import provenance, warm_start
 from .data import ImageSet, load
 from .devices import describe, pick_device
 from .diagnostics import DIAGNOSTICS, Subject, operations
 from .errors import FewShotError, choose
 from .evaluation import Evaluator
 from .methods import Method
-from .recipes import Recipe, follows_paper
-from .records import FORMAT, Record, class_fingerprints, without_classes
-from .run_folder import RunFolder
+from .methods.pretraining import Pretraining
+from .recipes import Recipe, carry_on, follows_paper
+from .recipes.recipe import PRETRAIN, method_is_sized
+from .records import FORMAT, Record, class_fingerprints, find_record, without_classes
+from .run_folder import RunFolder, stored_config
 from .samplers import EpisodeSampler
 from .training import Progress, train
+from .training.checkpoint import require_same_run
+from .training.phase import first_blocks
 
 
 @dataclass(frozen=True)
@@ -59,18 +63,28 @@ def run(
             "A record cannot rebuild a subclass, so leave `out` out. To keep checkpoints of one, "
             "call `train` with `checkpoint`."
         )
+    config = recipe.public().to_json()
+    if out:
+        recipe, config = _as_stored(recipe, Path(out), log)
+    source = find_record(recipe.init) if recipe.init else None
     size, splits = recipe.image_size, ("train", "val", "test")
     sets = {split: load(recipe.data, split, size) for split in splits}
-    seen = class_fingerprints(sets["train"], sets["val"])
+    inherited = source["data"]["seen_classes"] if source else ""
+    seen = class_fingerprints(sets["train"], sets["val"], inherited=inherited)
     targets = [without_classes(load(name, "unseen", size), seen) for name in recipe.targets]
     tested = targets if targets and recipe.test_split == "test" else [sets[recipe.test_split]]
-    method = recipe.build(len(sets["train"].class_names), kind)
+    classes = len(sets["train"].class_names)
+    method = recipe.build(classes, kind)
     _check(recipe, method, sets, tested)
     data: dict[str, Any] = {"name": sets["train"].name} | {
         split: _summary(sets[split]) for split in splits
     }
     data["targets"] = {target.name: _summary(target) for target in targets}
-    identity = {"config": recipe.public().to_json(), "data": data}
+    if source:
+        warm_start.require_unseen(source, tested)
+        warm_start.copy_backbone(source, method)
+        data["init"] = warm_start.summary(source)
+    identity = {"config": config, "data": data}
 
     folder = RunFolder(Path(out), identity, shared) if out else None
     with folder.locked() if folder else nullcontext():
@@ -79,11 +93,12 @@ def run(
             return Run(finished.load_method(), finished)
         stages = {}
         for stage in recipe.stages:
-            if (part := method.stage(stage.name)) is None:
+            if (part := _part(method, stage.name, classes, size)) is None:
                 continue
             log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
             method.begin_stage(stage.name)
-            training = recipe.training_until(stage) | {"from": [data["train"], data["val"], maker]}
+            origin = [data["train"], data["val"], data.get("init"), maker]
+            training = recipe.training_until(stage) | {"from": origin}
             with folder.stage(stage.name, training) if folder else nullcontext() as checkpoint:
                 progress = train(
                     part,
@@ -110,7 +125,7 @@ def run(
         fields = {
             "format": FORMAT,
             "method": kind.__name__ if kind else recipe.method,
-            "scale": _scale(recipe, [*sets.values(), *targets]),
+            "scale": _scale(recipe, sets, targets),
             "seed": recipe.seed,
             "device": describe(device),
             **_totals(stages.values()),
@@ -124,6 +139,34 @@ def run(
             "diagnostics": {name: DIAGNOSTICS[name](subject) for name in recipe.diagnostics},
         }
         return Run(method.eval(), folder.finish(fields, method) if folder else Record(fields))
+
+
+def _as_stored(
+    recipe: Recipe, out: Path, log: Callable[[str], None]
+) -> tuple[Recipe, dict[str, Any]]:
+    """Return the recipe to run in `out` and its stored form, or refuse another run's folder."""
+    config = stored_config(out)
+    if config is None:
+        return recipe, recipe.public().to_json()
+    stored = Recipe.from_json(config)
+    # Format 1 lacks "init". Its defaults were not today's, so the same command means its recipe.
+    if "init" not in config:
+        log(f"{out} was begun by version 0.1, so it keeps the settings that are stored there.")
+        recipe = carry_on(recipe, stored)
+    names = [[stage.name for stage in each.stages] for each in (stored, recipe)]
+    require_same_run(
+        out,
+        {"stages": names[0], "config": stored.to_json()},
+        {"stages": names[1], "config": recipe.public().to_json()},
+    )
+    return recipe, config
+
+
+def _part(method: Method, stage: str, classes: int, image_size: int) -> Method | None:
+    """Return what a stage trains, or None to skip it."""
+    if stage == PRETRAIN:
+        return Pretraining(method.feature_extractor(), classes, image_size)
+    return method.stage(stage)
 
 
 def _test(
@@ -140,6 +183,13 @@ def _check(
     """Fail before any training if an episode that the run will need cannot be had."""
     for name in recipe.diagnostics:
         choose("diagnostic", name, DIAGNOSTICS)
+    for stage in recipe.stages:
+        first_blocks(method, len(stage.freeze_blocks))
+        shrunk = min(stage.early_sizes, default=math.inf) < recipe.image_size
+        if shrunk and method_is_sized(recipe.method):
+            raise FewShotError(
+                f"{recipe.method} is built for one image size. Pass --early-sizes none."
+            )
     tests = [(data, protocol) for data in tested for protocol in recipe.tests_on(data)]
     flags = "--ways, --shots, --queries, --batch-size"
     try:
@@ -157,8 +207,9 @@ def _summary(data: ImageSet) -> dict[str, Any]:
     return {"classes": len(data.class_names), "images": len(data), "hash": data.hash}
 
 
-def _scale(recipe: Recipe, sets: list[ImageSet]) -> str:
-    whole = all(data.complete for data in sets)
+def _scale(recipe: Recipe, sets: dict[str, ImageSet], targets: list[ImageSet]) -> str:
+    # Enlarging adds no detail. A target's own size, such as EuroSAT's 64 pixels, is not at issue.
+    whole = all(data.complete for data in [*sets.values(), *targets]) and not sets["train"].enlarged
     short = recipe.scale == "paper" and not (whole and follows_paper(recipe))
     return "reduced" if short else recipe.scale
 

@@ -50,15 +50,77 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Tasks:
+    """T tasks of `ways` classes, which share their supports' `labels` and their queries' `truth`.
+
+    Shapes: support (T, S, ...), queries (T, Q, ...), labels (S,) and truth (Q,).
+    """
+
+    support: Tensor
+    queries: Tensor
+    labels: Tensor
+    truth: Tensor
+    ways: int
+
+
+@dataclass(frozen=True)
 class Episode(Batch):
-    """A batch that is one task: supports, then queries, each in class order, labelled from 0."""
+    """A batch that is one task: supports, then queries, each in class order, labelled from 0.
+
+    Training can get several tasks out of one episode: its classes are dealt into `tasks` groups,
+    and each group's images are divided into supports and queries in `splits` ways, and in
+    `one_shot_splits` more that give each class a single support.
+    """
 
     ways: int
     shots: int
+    splits: int = 1
+    one_shot_splits: int = 0
+    tasks: int = 1
 
     def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Cut anything with one row an image into its support part and its query part."""
         return values[: self.ways * self.shots], values[self.ways * self.shots :]
+
+    def as_tasks(self, features: Tensor) -> Tasks:
+        """Arrange the images' features (N, ...) as one task for each split of each group."""
+        support, queries = self.split(features)
+        splits = self.splits + self.one_shot_splits
+        if splits > 1:
+            support, queries = self._take_turns(support, queries)
+        count = splits * self.tasks
+        # Every group is labelled as the first one is.
+        labels, truth = (part[: len(part) // self.tasks] for part in self.split(self.labels))
+        return Tasks(
+            support.unflatten(0, (count, -1)),
+            queries.unflatten(0, (count, -1)),
+            labels,
+            truth,
+            self.ways // self.tasks,
+        )
+
+    def _take_turns(self, support: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Let each class's images take turns as its supports, and join the turns end to end."""
+        parts = [part.unflatten(0, (self.ways, -1)) for part in (support, queries)]
+        by_class = torch.cat(parts, dim=1)  # (ways, shots + queries, ...)
+        supports, query_sets = [], []
+        for count, one_shot in ((self.splits, False), (self.one_shot_splits, True)):
+            for turn in range(count):
+                turned = by_class.roll(-(turn * by_class.shape[1] // count), dims=1)
+                chosen = turned[:, : self.shots]
+                if one_shot:
+                    # Copies of one support have that support as their mean, and keep the shape.
+                    chosen = chosen[:, :1].expand_as(chosen)
+                supports.append(chosen.flatten(0, 1))
+                query_sets.append(turned[:, self.shots :].flatten(0, 1))
+        return torch.cat(supports), torch.cat(query_sets)
+
+
+def episode_labels(
+    ways: int, shots: int, queries: int, device: torch.device | str = "cpu"
+) -> Tensor:
+    """Return the labels of an episode's supports and then its queries."""
+    return torch.cat([torch.arange(ways * n, device=device) // n for n in (shots, queries)])
 
 
 class EpisodeSampler:
@@ -67,8 +129,7 @@ class EpisodeSampler:
     def __init__(self, data: ImageSet, ways: int, shots: int, queries: int, seed: int = 0) -> None:
         self.data, self.ways, self.shots, self.queries, self.seed = data, ways, shots, queries, seed
         self._check()
-        classes = torch.arange(ways)
-        self.labels = torch.cat([classes.repeat_interleave(n) for n in (shots, queries)])
+        self.labels = episode_labels(ways, shots, queries)
 
     def _check(self) -> None:
         data, needed = self.data, self.shots + self.queries
@@ -131,7 +192,3 @@ class BatchSampler:
         batches = shuffles[:, : per_epoch * self.batch_size].reshape(-1, self.batch_size)
         rows = torch.from_numpy(batches[start % per_epoch :][:count])
         return rows, self.data.labels[rows]
-
-    def pack(self, images: Tensor, labels: Tensor) -> Batch:
-        """Wrap one draw's images and labels for a method's loss."""
-        return Batch(images, labels)

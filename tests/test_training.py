@@ -46,7 +46,7 @@ def until_done(attempt):
     raise AssertionError("no progress")
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "muon", "sgd"])
 def test_stopping_after_every_step_changes_nothing(tmp_path, optimizer):
     stage, unbroken = replace(STAGE, optimizer=optimizer), small()
     expected = fit(unbroken, stage)

@@ -41,7 +41,7 @@ def train() -> dict[str, Any]:
     # A long run touches every image, so they all count towards the peak memory.
     data.images.max()
     with on_device(method, stage, CPU, compile=False):
-        step, batches = Step(method, stage, sampler, CPU), feed(sampler, stage, 0, CPU)
+        step, batches = Step(method, stage, data, CPU), feed(sampler, stage, 0, CPU)
         times = [timed(lambda: step(0, *next(batches)))["seconds"] for _ in range(job["steps"])]
         with torch.profiler.profile() as profiler:
             step(0, *next(batches))

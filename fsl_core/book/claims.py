@@ -1,8 +1,10 @@
 """What the five papers claim, and which of the book's experiments test each claim."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
-from ..experiments import BASELINES, BEST_BLEND, FAN_RIVALS
+from ..experiments import BASELINES, FAN_RIVALS
+from ..methods.blend import IDEAS
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Claim:
     text: str
     ahead: str
     behind: tuple[str, ...]
-    setting: str = "cifar-fs"
+    setting: str = "v0.1/cifar-fs"
     size: tuple[float, float] = (0, 0)
     targets: tuple[str, ...] = ()
     measure: str = "accuracy"
@@ -28,10 +30,18 @@ class Claim:
         return [replace(self, setting=setting) for setting in settings]
 
 
-CIFAR, SHORT, MINI, CUB = "cifar-fs", "cifar-fs-short", "miniimagenet", "cub-sample"
-FULL, SAMPLES = "miniimagenet-paper", "miniimagenet-to-samples"
+CIFAR, SHORT = "v0.1/cifar-fs", "v0.1/cifar-fs-short"
+MINI, CUB = "v0.1/miniimagenet", "v0.1/cub-sample"
+FULL, SAMPLES = "miniimagenet-paper", "v0.1/miniimagenet-to-samples"
 PROTONET, RIVALS = ("protonet",), ("protonet", *FAN_RIVALS)
 OURS = "Blend"
+BLENDS = {
+    "blend-" + ("-".join(ideas) or "control"): ideas
+    for count in range(len(IDEAS) + 1)
+    for ideas in combinations(IDEAS, count)
+}
+# Of the mixtures of two ideas or more, the one with the best mean accuracy in the "-val" records.
+BEST_BLEND = "blend-weighted-mutual"
 NATURAL, MEDICAL = ("eurosat", "cropdisease"), ("isic", "chestx")
 
 
@@ -39,16 +49,16 @@ def _fan() -> list[Claim]:
     margin = Claim("FAN", "Over 2 points ahead of ProtoNet", "fan", PROTONET, size=(2, 2))
     tighter = Claim("FAN", "Lower Ra than ProtoNet (% lower)", "fan", PROTONET, measure="ra")
     idea = Claim("FAN", "The bias path helps (our control)", "fan", ("fan-control",))
-    five_way = ("protonet-5way",)
+    its_protonet = ("protonet-ra",)
     first = Claim("FAN", "First among its rivals", "fan", RIVALS)
     return [
         *margin.on(CIFAR, MINI, CUB),
-        *replace(margin, behind=five_way).on(FULL, "caltech256-paper"),
+        *replace(margin, behind=its_protonet).on(FULL, "caltech256-paper"),
         *tighter.on(CIFAR, MINI, CUB),
-        *replace(tighter, behind=five_way).on(FULL, "caltech256-paper"),
+        *replace(tighter, behind=its_protonet).on(FULL, "caltech256-paper"),
         *idea.on(CIFAR, MINI, CUB, FULL),
         *first.on(CIFAR, CUB),
-        replace(first, behind=(*five_way, *FAN_RIVALS), setting="caltech256-paper"),
+        replace(first, behind=(*its_protonet, *FAN_RIVALS), setting="caltech256-paper"),
         Claim("FAN", "Second among its rivals", "fan", RIVALS, MINI, measure="second"),
     ]
 
@@ -91,7 +101,7 @@ def _mmbogec() -> list[Claim]:
         claim("Four equivariant layers beat any one", "mmbogec", *singles),
         claim("Four beat two or three", "mmbogec", "mmbogec-layers-12", "mmbogec-layers-123"),
         claim("First among four-layer methods", "mmbogec", *RIVALS, setting=MINI),
-        claim("First among four-layer methods", "mmbogec", *RIVALS, setting="omniglot-short"),
+        claim("First among four-layer methods", "mmbogec", *RIVALS, setting="v0.1/omniglot-short"),
         replace(weights, measure="weights"),
     ]
 

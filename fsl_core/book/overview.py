@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.isotonic import isotonic_regression
 
+from ..records import EARLIER
 from . import plots
-from .claims import CLAIMS, OURS
+from .claims import CIFAR, CLAIMS, OURS
 from .reports import Markdown, source_note, table
 from .verdicts import SHOTS, VERDICTS, judge, numbered, seed_margin, side
 
@@ -39,7 +40,7 @@ def forest() -> None:
         labels.append(rf"$\mathbf{{{paper}}}$")
         for number, found in rows:
             if found.claim.paper == paper:
-                data = _DATA.get(found.claim.setting.split("-")[0])
+                data = _DATA.get(found.claim.setting.removeprefix(EARLIER).split("-")[0])
                 where = f", {data}" if data and paper != "CMTL" else ""
                 places.append(len(labels))
                 labels.append(f"{number}. {found.claim.text}{where}")
@@ -65,7 +66,7 @@ def forest() -> None:
 
 def by_seed(models: Mapping[str, str]) -> Markdown:
     """Show each model's accuracy on CIFAR-FS for every recorded seed, and the pooled margin."""
-    records = {label: side(model, "cifar-fs", 1).records for label, model in models.items()}
+    records = {label: side(model, CIFAR, 1).records for label, model in models.items()}
     rows = []
     for label, seeds in records.items():
         row = {"Run": label}
@@ -94,7 +95,7 @@ def _name_points(axes: Axes, points: Mapping[str, tuple[float, float]], where: s
 
 def accuracy_against_work(models: Iterable[str]) -> None:
     """Plot the mean accuracy of the models that are recorded on CIFAR-FS against their training."""
-    records = {m: seeds for m in models if (seeds := side(m, "cifar-fs", 1).records)}
+    records = {m: seeds for m in models if (seeds := side(m, CIFAR, 1).records)}
     for axes, shots in zip(plots.panels(2, 4.2), SHOTS, strict=True):
         points = {
             model: (

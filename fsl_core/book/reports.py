@@ -6,14 +6,14 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
-from ..experiments import EXPERIMENTS, Experiment
-from ..records import Record, is_recorded, recorded
+from ..recipes.recipe import as_text
+from ..records import EARLIER, Record, is_recorded, recorded
 from ..results import Estimate, Result, paired_difference
 from ..storage import results_dir
-from .verdicts import SHOTS, Finding, Side, names, numbered, side
+from .verdicts import SHOTS, Finding, Side, experiment_name, experiments, names, numbered, side
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,15 @@ def source_note(records: Iterable[Record]) -> str:
         return " or ".join(dict.fromkeys(f"{v:,}" if isinstance(v, int) else v for v in values))
 
     on_val = all(record.recipe.test_split == "val" for record in records)
-    stored = all(record.folder and record.folder.parent.name == "results" for record in records)
+    stored = all(
+        record.folder and record.folder.is_relative_to(results_dir()) for record in records
+    )
+    earlier = all(record["versions"]["fsl_core"] == "0.1.0" for record in records)
+    recipes = " of version 0.1" if earlier else ""
     return (
         f"{'Recorded' if stored else 'Live'}: {distinct(r['data']['name'] for r in records)}, "
-        f"{distinct(r['scale'] for r in records)} scale, {distinct(r['steps'] for r in records)} "
+        f"{distinct(r['scale'] for r in records)} scale{recipes}, "
+        f"{distinct(r['steps'] for r in records)} "
         f"training steps, {distinct(r.results[0].protocol.episodes for r in records)} "
         f"{'validation' if on_val else 'test'} episodes, "
         f"on {distinct(r['device'] for r in records)}. Percent, with 95% intervals."
@@ -118,14 +123,15 @@ def compare(records: Mapping[str, Record], control: str = "", sizes: bool = Fals
     return table(rows, _note(records, control))
 
 
-def _experiment(name: str) -> Experiment:
-    return next(experiment for experiment in EXPERIMENTS if experiment.name == name)
-
-
-def _own_settings(name: str) -> Code:
-    overrides = _experiment(name).overrides
-    own = {key: value for key, value in overrides.items() if key not in ("steps", "diagnostics")}
-    pairs = (f"{key}={json.dumps(v) if isinstance(v, str) else v}" for key, v in own.items())
+def _own_settings(name: str, others: Iterable[str]) -> Code:
+    """Return a run's settings that differ from the commonest among the same method's `others`."""
+    own, *rest = (experiments()[each].recipe for each in (name, *others))
+    kin = [recipe.settings() for recipe in rest if recipe.method == own.method]
+    pairs = []
+    for key, value in own.settings().items():
+        if key != "diagnostics" and value != mode(each.get(key) for each in kin):
+            shown = json.dumps(as_text(value)) if isinstance(value, str | tuple) else value
+            pairs.append(f"{key}={shown}")
     return Code(", ".join(pairs))
 
 
@@ -137,14 +143,14 @@ def recorded_runs(
     settings: bool = False,
 ) -> Markdown:
     """Compare the experiments "<model>-<setting>", and name those that have no record yet."""
-    wanted = {label: f"{model}-{setting}".strip("-") for label, model in models.items()}
+    wanted = {label: experiment_name(model, setting) for label, model in models.items()}
     records = {label: recorded(name) for label, name in wanted.items() if is_recorded(name)}
     rows = []
     for label, name in wanted.items():
         row = {"Run": label}
         if label in records:
             row |= _row(records[label], records.get(control), sizes)
-        rows.append(row | ({"Settings": _own_settings(name)} if settings else {}))
+        rows.append(row | ({"Settings": _own_settings(name, wanted.values())} if settings else {}))
     missing = [name for label, name in wanted.items() if label not in records]
     note = _note(records, control, missing)
     return table(rows, note) if records or settings else Markdown(f"*{_escaped(note)}*")
@@ -173,7 +179,7 @@ def by_target(parts: Mapping[str, Any], setting: str = "", only: str = "") -> Ma
 
 def dissection(method: str, idea: str = "") -> Markdown:
     """Show, on validation classes, how much of a method's gain its `idea` makes at test time."""
-    report = measured("dissection")[method]
+    report = measured(f"{EARLIER}dissection")[method]
     pairs = {"Whole method, over its control": ("whole", "control")}
     if "off" in report:
         pairs[f"What {idea} at test time"] = "whole", "off"
@@ -190,7 +196,7 @@ def dissection(method: str, idea: str = "") -> Markdown:
 
 def _basis(finding: Finding) -> str:
     claim, name = finding.claim, finding.experiments[0]
-    recipe = _experiment(name).recipe
+    recipe = experiments()[name].recipe
     samples = " (samples)" if claim.setting.endswith("samples") else ""
     targets = f" to {', '.join(claim.targets) or 'all four'}{samples}" if recipe.targets else ""
     # A run can leave out a stage of its recipe, as CMTL does without a metric branch.

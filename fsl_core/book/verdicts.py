@@ -9,10 +9,10 @@ import numpy as np
 from scipy import stats
 
 from ..backbones import output_shape
-from ..experiments import EXPERIMENTS, MAIN, SAME_WORK
+from ..experiments import EXPERIMENTS, MAIN, SAME_WORK, Experiment, earlier_experiments
 from ..records import Record, is_recorded, recorded
 from ..results import Estimate, Result, mean_and_interval, paired_difference
-from .claims import CLAIMS, Claim
+from .claims import CIFAR, CLAIMS, Claim
 
 SHOTS = (1, 5)
 VERDICTS = ("supported", "not supported", "inconclusive", "not yet run")
@@ -64,10 +64,22 @@ def verdict(cases: Sequence[tuple[Estimate, float]]) -> str:
     return "supported" if all(gain.mean > gain.ci95 for gain, _ in cases) else "inconclusive"
 
 
+@cache
+def experiments() -> dict[str, Experiment]:
+    """Return every experiment that the book can show, by name."""
+    return {experiment.name: experiment for experiment in (*EXPERIMENTS, *earlier_experiments())}
+
+
+def experiment_name(model: str, setting: str) -> str:
+    """Join a model and a setting: "fan" in "v0.1/cub-sample" is "v0.1/fan-cub-sample"."""
+    version, slash, rest = setting.rpartition("/")
+    return f"{version}{slash}{model}-{rest}".strip("-")
+
+
 def names(model: str, setting: str, shots: int) -> list[str]:
     """Return the experiments that test a model in a setting at a shot count."""
-    stem = re.escape(f"{model.partition(':')[0]}-{setting}")
-    return [e.name for e in EXPERIMENTS if re.fullmatch(rf"{stem}(-seed\d|-{shots}shot)?", e.name)]
+    stem = re.escape(experiment_name(model.partition(":")[0], setting))
+    return [n for n in experiments() if re.fullmatch(rf"{stem}(-seed\d|-{shots}shot)?", n)]
 
 
 def side(model: str, setting: str, shots: int) -> Side:
@@ -86,7 +98,7 @@ def pooled_margin(groups: Sequence[Sequence[float]]) -> float:
 @cache
 def seed_margin(shots: int) -> float:
     """Return how far one run's accuracy can be off through its training seed alone."""
-    groups = [side(model, "cifar-fs", shots).records for model in MAIN | SAME_WORK]
+    groups = [side(model, CIFAR, shots).records for model in MAIN | SAME_WORK]
     return pooled_margin([[r.result(shots).accuracy for r in group] for group in groups])
 
 
@@ -120,7 +132,7 @@ def _ra_fall(first: Side, second: Side, shots: int) -> Estimate:
     count = min(len(a), len(b))
     ratios = a[:count, 0] / b[:count, 0]
     episodes = ratios.mean() * np.hypot(a[0, 1] / a[0, 0], b[0, 1] / b[0, 0])
-    repeats = (side(model, "cifar-fs", shots).records for model in ("protonet", "fan"))
+    repeats = (side(model, CIFAR, shots).records for model in ("protonet", "fan"))
     margin = pooled_margin([[np.log(_ra(r, shots)[0]) for r in group] for group in repeats])
     seeds = ratios.mean() * margin * np.sqrt(2 / count)
     return Estimate(1 - ratios.mean(), np.hypot(episodes, seeds))

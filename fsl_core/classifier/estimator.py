@@ -19,7 +19,7 @@ from ..storage import load_tensors, save_tensors
 from .encoder import BATCH, DEFAULT_MODEL, Encoder
 from .review import Review, best_temperature, duplicate_pairs, held_out_scores, review, thumbnails
 
-FORMAT, KIND = 1, "classifier"
+FORMAT, KIND = 2, "classifier"
 
 
 def _photos(X: Any) -> list[Photo]:

@@ -17,11 +17,11 @@ from ..data import DATA_SETS, ImageSet, load
 from ..devices import pick_device
 from ..errors import FewShotError, OutOfTime, choose
 from ..evaluation import Evaluator
-from ..experiments import EXPERIMENTS
+from ..experiments import EXPERIMENTS, earlier_experiments
 from ..methods import METHODS
 from ..recipes import SCALES, make_recipe
 from ..recipes.recipe import as_text, flag
-from ..records import Record, is_recorded, read_record, recorded
+from ..records import EARLIER, Record, find_record, is_recorded
 from ..reproduce import reproduce
 from ..results import Protocol
 from ..runs import run
@@ -37,7 +37,7 @@ def say(message: str) -> None:
 def _list(args: argparse.Namespace) -> None:
     if args.method:
         for name, value in make_recipe(args.method, args.data, args.scale).settings().items():
-            print(f"{flag(name):<20}{as_text(value)}")
+            print(f"{flag(name):<30}{as_text(value)}")
         return
     print("Methods (`fsl list METHOD` shows the settings):")
     for name, method in METHODS.items():
@@ -75,11 +75,9 @@ def _evaluations(record: Record, args: argparse.Namespace, progress: Path) -> It
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    if not args.folder.exists() and is_recorded(str(args.folder)):
-        say(f"Testing the book's own {args.folder}.")
-        record = recorded(str(args.folder))
-    else:
-        record = read_record(args.folder)
+    record = find_record(args.folder)
+    if record.folder and not args.folder.exists():
+        say(f"Testing the weights in {record.folder}.")
     # A killed test resumes from the cache. A finished one is forgotten, so that it is a real check.
     identity = hashlib.sha256(repr((record.fields, args.rank)).encode()).hexdigest()[:16]
     progress = cache_dir() / f"unfinished-{identity}"
@@ -102,7 +100,9 @@ def _test_images(record: Record, name: str) -> ImageSet:
 
 
 def _reproduce(args: argparse.Namespace) -> None:
-    chosen = [e for e in EXPERIMENTS if any(fnmatchcase(e.name, p) for p in args.names or ["*"])]
+    earlier = any(name.startswith(EARLIER) for name in args.names)
+    listed = [*EXPERIMENTS, *earlier_experiments()] if earlier else EXPERIMENTS
+    chosen = [e for e in listed if any(fnmatchcase(e.name, p) for p in args.names or ["*"])]
     if not chosen:
         raise FewShotError(f"No experiment matches {' '.join(args.names)}. See `fsl list`.")
     if not args.names and pick_device(args.device).type == "cpu":

@@ -26,7 +26,7 @@ class ImageSet:
 
     `images` is uint8 with shape (N, H, W, 3). `digests` fingerprints each image's source, so
     `hash` does not depend on the image size, the decoder or the files' names. `complete` is
-    true for a split of a whole benchmark.
+    true for a split of a whole benchmark, and `enlarged` if its files have fewer pixels.
     """
 
     name: str
@@ -36,6 +36,7 @@ class ImageSet:
     class_sizes: np.ndarray = field(repr=False)
     digests: np.ndarray = field(repr=False)
     complete: bool = field(default=False, repr=False)
+    enlarged: bool = field(default=False, repr=False)
 
     @classmethod
     def from_tensors(

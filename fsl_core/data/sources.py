@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from ..errors import FewShotError
 from ..storage import data_dir
@@ -121,8 +122,17 @@ def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
         )
     complete = sum(map(len, merged(splits).values())) >= benchmark.image_count
     images = decode(name if complete else f"{name}-subset", split, root, splits[split], size)
-    images = replace(images, complete=complete)
+    images = replace(images, complete=complete, enlarged=_typical_side(splits[split]) < size)
     return _with_turns(images) if name == "omniglot" else images
+
+
+def _typical_side(classes: Classes) -> float:
+    """Return the median longer side, in pixels, of one file from each of up to 25 classes."""
+    sides = []
+    for files in list(classes.values())[:25]:
+        with Image.open(files[0]) as image:
+            sides.append(max(image.size))
+    return float(np.median(sides))
 
 
 def _with_turns(data: ImageSet) -> ImageSet:

@@ -38,11 +38,11 @@ class Method(nn.Module):
         return classification(*self.score_episode(self.embed(batch.images), batch))
 
     def score_episode(self, features: Tensor, episode: Episode) -> tuple[Tensor, Tensor]:
-        """Return the queries' scores (Q, ways) and labels (Q,), from the episode's features."""
-        support, queries = episode.split(features)
-        support_labels, query_labels = episode.split(episode.labels)
-        scorer = self.adapt(support[None], support_labels, episode.ways)
-        return scorer(queries[None])[0], query_labels
+        """Return the scores (T * Q, ways) and labels (T * Q,) of the queries of every task."""
+        tasks = episode.as_tasks(features)
+        scorer = self.adapt(tasks.support, tasks.labels, tasks.ways)
+        scores = scorer(tasks.queries)  # (T, Q, ways)
+        return scores.flatten(0, 1), tasks.truth.repeat(len(scores))
 
     def variants(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
@@ -52,6 +52,10 @@ class Method(nn.Module):
 
     def require_ways(self, ways: int) -> None:
         """Raise `FewShotError` if the method cannot score tasks of this many classes."""
+
+    def feature_extractor(self) -> nn.Module:
+        """Return the network that pre-training trains, and that one run can take from another."""
+        return self.backbone
 
     def stage(self, name: str) -> "Method | None":
         """Return the part that a recipe's stage of this name trains, or None to skip the stage."""

@@ -51,6 +51,16 @@ def linear(weights: Tensor, features: Tensor, labels: Tensor | None = None) -> T
     return F.pad(features, (0, 1), value=1.0) @ weights.mT
 
 
+def linear_head(
+    support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator], epochs: int
+) -> Scorer:
+    """Fit a linear classifier to each task's supports (T, S, D)."""
+    # The problem is convex, and a start at zero favours no class.
+    zeros = support.new_zeros(len(support), ways, support.shape[-1] + 1)
+    weights = fit_heads(linear, zeros, support, labels, generators, epochs)
+    return lambda queries: linear(weights, queries)
+
+
 class Baseline(Method):
     """Learns features by ordinary classification of all training classes."""
 
@@ -72,7 +82,4 @@ class Baseline(Method):
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
-        # The problem is convex, and a start at zero favours no class.
-        zeros = support.new_zeros(len(support), ways, support.shape[-1] + 1)
-        weights = fit_heads(linear, zeros, support, labels, generators, self.head_epochs)
-        return lambda queries: linear(weights, queries)
+        return linear_head(support, labels, ways, generators, self.head_epochs)

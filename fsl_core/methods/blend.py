@@ -63,9 +63,11 @@ class Blend(Method):
         return lambda q: mean_prediction(self.scores(q.movedim(2, 0), prototypes).unbind())
 
     def loss(self, episode: Episode) -> Terms:
-        support, queries = (x.movedim(1, 0) for x in episode.split(self.embed(episode.images)))
-        labels, truth = episode.split(episode.labels)
-        own = self.scores(queries, self.prototypes(support, labels, episode.ways), truth).unbind()
+        tasks = episode.as_tasks(self.embed(episode.images))
+        prototypes = self.prototypes(tasks.support.movedim(2, 0), tasks.labels, tasks.ways)
+        scores = self.scores(tasks.queries.movedim(2, 0), prototypes, tasks.truth)
+        own = scores.flatten(1, 2).unbind()  # each student's (T * Q, ways)
+        truth = tasks.truth.repeat(len(tasks.queries))
         terms = classification(mean_prediction(own), truth)
         terms["loss"] = torch.stack([F.cross_entropy(each, truth) for each in own]).sum()
         if "mutual" in self.ideas:

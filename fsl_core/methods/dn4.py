@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from ..backbones import Backbone, conv4
+from ..errors import choose
 from .base import Method, Scorer
 
 
@@ -53,12 +54,51 @@ def descriptor_scorer(support: Tensor, labels: Tensor, ways: int, neighbours: in
     return score
 
 
+class DescriptorHead(nn.Module):
+    """Matches descriptors, and brings the sums of their cosines to a range that suits a softmax.
+
+    `scaling` is "fixed" for `scale` times the mean cosine, or "learned" to train that factor.
+    "batch_norm" standardises the scores instead, and "none" leaves the sum as DN4 does.
+    """
+
+    def __init__(self, neighbours: int, scaling: str, scale: float) -> None:
+        super().__init__()
+        choose("scaling", scaling, dict.fromkeys(("fixed", "learned", "batch_norm", "none")))
+        self.neighbours, self.scaling, self.scale = neighbours, scaling, scale
+        if scaling == "learned":
+            self.log_gain = nn.Parameter(torch.zeros(()))
+        if scaling == "batch_norm":
+            # One mean and variance for all classes, so that their order cannot matter.
+            self.norm = nn.BatchNorm1d(1)
+
+    def rescale(self, sums: Tensor, terms: int) -> Tensor:
+        """Turn sums of `terms` cosines into scores."""
+        if self.scaling == "none":
+            return sums
+        if self.scaling == "batch_norm":
+            return self.norm(sums.reshape(-1, 1)).view_as(sums)
+        scores = self.scale * sums / terms
+        return scores * self.log_gain.exp() if self.scaling == "learned" else scores
+
+    def forward(self, support: Tensor, labels: Tensor, ways: int) -> Scorer:
+        sums = descriptor_scorer(support, labels, ways, self.neighbours)
+        terms = support.shape[2] * self.neighbours
+        return lambda queries: self.rescale(sums(queries), terms)
+
+
 class DN4(Method):
     """Scores a class by the nearest neighbours that it offers to each part of the query."""
 
-    def __init__(self, pools: int = 2, neighbours: int = 3) -> None:
+    def __init__(
+        self,
+        pools: int = 2,
+        neighbours: int = 3,
+        scaling: str = "fixed",
+        cosine_scale: float = 30.0,
+    ) -> None:
         super().__init__()
-        self.backbone, self.neighbours = descriptor_backbone(pools), neighbours
+        self.backbone = descriptor_backbone(pools)
+        self.head = DescriptorHead(neighbours, scaling, cosine_scale)
 
     def embed(self, images: Tensor) -> Tensor:
         return self.backbone(images).flatten(2).mT
@@ -66,4 +106,4 @@ class DN4(Method):
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
-        return descriptor_scorer(support, labels, ways, self.neighbours)
+        return self.head(support, labels, ways)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ..backbones import Backbone, conv, output_shape, residual_stages
+from ..backbones import Backbone, conv, output_shape, residual_stages, start_as_identity
 from ..errors import choose
 from ..losses import Terms, classification
 from ..samplers import Episode
@@ -34,9 +34,9 @@ def bias_path(signed: bool) -> Backbone:
 
 def bias_targets(features: Tensor, episode: Episode) -> Tensor:
     """Return f - m for each query, where m is the mean of f over its class's supports."""
-    support, queries = episode.split(features)
-    support_labels, query_labels = episode.split(episode.labels)
-    return queries - class_means(support, support_labels, episode.ways)[query_labels]
+    tasks = episode.as_tasks(features)
+    means = class_means(tasks.support, tasks.labels, tasks.ways)
+    return (tasks.queries - means[:, tasks.truth]).flatten(0, 1)
 
 
 class FAN(ProtoNet):
@@ -50,12 +50,17 @@ class FAN(ProtoNet):
         detach_target: bool = False,
         signed_bias: bool = False,
         stem_stride: int = 2,
+        error_weight: float = 1.0,
+        temperature: float = 1.0,
+        identity_start: bool = True,
     ) -> None:
         width = 64 * (image_size // 16) ** 2
-        super().__init__(feature_path(image_size, width, stem_stride), "euclidean")
+        super().__init__(feature_path(image_size, width, stem_stride), "euclidean", temperature)
+        if identity_start:
+            start_as_identity(self.backbone)
         self.bias_path = bias_path(signed_bias) if bias else None
         self.reduce = choose("squared_error", squared_error, REDUCTIONS)
-        self.detach_target = detach_target
+        self.detach_target, self.error_weight = detach_target, error_weight
 
     def paths(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return f and b, each (N, D). Without a bias path, b is zero."""
@@ -72,7 +77,7 @@ class FAN(ProtoNet):
         terms["loss"] = terms["loss"] / math.log(2)
         if self.reduce is not None:
             target = bias_targets(f.detach() if self.detach_target else f, episode)
-            error = episode.split(b)[1] - target
+            error = episode.as_tasks(b).queries.flatten(0, 1) - target
             terms["squared_error"] = self.reduce(error.square(), -1).mean()
-            terms["loss"] = terms["loss"] + terms["squared_error"]
+            terms["loss"] = terms["loss"] + self.error_weight * terms["squared_error"]
         return terms

@@ -1,7 +1,9 @@
 """What MAML and the GNN share: weights that fix the number of ways."""
 
+from dataclasses import replace
+
 from ..errors import FewShotError
-from ..losses import Terms, classification
+from ..losses import Terms
 from ..samplers import Episode
 from .base import Method
 
@@ -28,8 +30,4 @@ class FixedWays(Method):
             raise FewShotError(
                 f"--ways must be a multiple of {self.task_ways}, not {episode.ways}."
             )
-        parts = episode.split(self.embed(episode.images))
-        support, queries = (part.unflatten(0, (tasks, -1)) for part in parts)
-        labels, truth = (part.view(tasks, -1)[0] for part in episode.split(episode.labels))
-        scores = self.adapt(support, labels, self.task_ways)(queries)
-        return classification(scores.flatten(0, 1), truth.repeat(tasks))
+        return super().loss(replace(episode, tasks=tasks))

@@ -7,16 +7,18 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 from torch.func import grad, vmap
 
+from ..errors import choose
 from .base import Scorer
 from .fixed_ways import FixedWays
 
 Weights = dict[str, Tensor]
+HEAD = ("head", "bias")
 # `vmap` reorders every map to batch the tasks, which on a CPU pays only for small images.
 LARGEST_BATCHED_SIZE = 32
 
 
-def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
-    """Run Conv4 and a linear head, normalising all images by the first `supports` of them.
+def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
+    """Run Conv4, normalising all images by the first `supports` of them.
 
     The usual code normalises queries with their own batch's statistics, which lets each query's
     score depend on the others.
@@ -29,7 +31,25 @@ def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
         gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
         # A shift commutes with the pool, and after it has a quarter of the values to move.
         x = (F.max_pool2d(x * gain, 2) + (weights[f"shift{i}"] - mean * gain)).relu()
-    return x.flatten(1) @ weights["head"].T + weights["bias"]
+    return x
+
+
+def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
+    """Run Conv4 and a linear head."""
+    features = feature_maps(weights, images, supports).flatten(1)
+    return features @ weights["head"].T + weights["bias"]
+
+
+class Convolutions(nn.Module):
+    """MAML's weights without its head, as a network that normalises a batch by itself."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        shared = {name: w for name, w in weights.items() if name not in HEAD}
+        self.weights = nn.ParameterDict(shared)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return feature_maps(dict(self.weights.items()), images, len(images))
 
 
 class MAML(FixedWays):
@@ -44,6 +64,7 @@ class MAML(FixedWays):
         inner_steps: int = 5,
         test_inner_steps: int = 10,
         first_order: bool = False,
+        start: str = "xavier",
     ) -> None:
         super().__init__()
         self.task_ways, self.inner_lr, self.first_order = task_ways, inner_lr, first_order
@@ -54,6 +75,17 @@ class MAML(FixedWays):
             self.weights[f"conv{i}"] = nn.Conv2d(width if i else 3, width, 3).weight
             self.weights[f"scale{i}"] = torch.ones(width, 1, 1)
             self.weights[f"shift{i}"] = torch.zeros(width, 1, 1)
+        choose("start", start, dict.fromkeys(("uniform", "xavier", "zero_head")))
+        if start != "uniform":
+            for name in ("head", "conv0", "conv1", "conv2", "conv3"):
+                nn.init.xavier_uniform_(self.weights[name])
+            nn.init.zeros_(self.weights["bias"])
+        if start == "zero_head":
+            # Labels are dealt at random, so a head's initial preferences are only noise.
+            nn.init.zeros_(self.weights["head"])
+
+    def feature_extractor(self) -> nn.Module:
+        return Convolutions(dict(self.weights.items()))
 
     def embed(self, images: Tensor) -> Tensor:
         """Every layer changes with the task, so nothing can be computed once an image."""
@@ -69,8 +101,8 @@ class MAML(FixedWays):
         for _ in range(self.inner_steps if self.training else self.test_inner_steps):
             # First order treats the gradient as a constant, and so needs no second derivative.
             at = {name: w.detach() for name, w in weights.items()} if self.first_order else weights
-            slopes = grad(support_loss)(at)
-            weights = {name: w - self.inner_lr * slopes[name] for name, w in weights.items()}
+            gradients = grad(support_loss)(at)
+            weights = {name: w - self.inner_lr * gradients[name] for name, w in weights.items()}
         return weights
 
     def adapt(

@@ -1,6 +1,6 @@
 """MCP (Wang, Wei, Qiu and Jiang): two attention students on one backbone teach each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from ..errors import choose
 from ..losses import Terms, classification, mean_prediction
 from ..samplers import Episode
 from .base import Method, Scorer
-from .dn4 import descriptor_backbone, descriptor_scorer
+from .dn4 import DescriptorHead, descriptor_backbone
 from .protonet import class_means
 
 CHANNELS = 64
@@ -40,21 +40,58 @@ class PositionAttention(nn.Module):
 class ChannelAttention(nn.Module):
     """Adds to each channel a mixture of all channels. A `sign` of -1 favours unlike ones."""
 
-    def __init__(self, sign: float = 1.0) -> None:
+    def __init__(self, sign: float = 1.0, scaled: bool = False) -> None:
         super().__init__()
-        self.sign, self.gate = sign, nn.Parameter(torch.zeros(()))
+        self.sign, self.scaled = sign, scaled
+        self.gate = nn.Parameter(torch.zeros(()))
 
     def attention(self, x: Tensor) -> Tensor:
-        return (self.sign * x.mT @ x).softmax(-1)
+        products = x.mT @ x
+        if self.scaled:
+            # A sum over all positions is so large that each channel would attend to one alone.
+            products = products / x.shape[-2]
+        return (self.sign * products).softmax(-1)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.gate * (x @ self.attention(x).mT)
+
+
+class SqueezeExcitation(nn.Module):
+    """Weighs each channel by what a small network makes of all the channels' means."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, channels // 4)
+        self.excite = nn.Linear(channels // 4, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        summary = x.mean(-2, keepdim=True)
+        return x * self.excite(self.squeeze(summary).relu()).sigmoid()
+
+
+def channel_student(kind: str, sign: float) -> nn.Module:
+    """Return one reading of the paper's channel attention."""
+    readings: dict[str, Callable[[], nn.Module]] = {
+        "unscaled": lambda: ChannelAttention(sign),
+        "scaled": lambda: ChannelAttention(sign, scaled=True),
+        "squeeze": lambda: SqueezeExcitation(CHANNELS),
+    }
+    return choose("channel_attention", kind, readings)()
 
 
 def mutual_kl(own: Tensor, other: Tensor) -> Tensor:
     """Return KL(other || own), averaged over queries, from scores (Q, ways). Only `own` learns."""
     teacher = other.detach().log_softmax(-1)
     return F.kl_div(own.log_softmax(-1), teacher, reduction="batchmean", log_target=True)
+
+
+class PrototypeHead(nn.Module):
+    """Flattens the descriptors (T, S, M, C), and scores as ProtoNet does."""
+
+    def forward(self, support: Tensor, labels: Tensor, ways: int) -> Scorer:
+        prototypes = class_means(support.flatten(2), labels, ways)
+        positions = support.shape[2]
+        return lambda queries: -squared_euclidean(queries.flatten(2), prototypes) / positions
 
 
 class MCP(Method):
@@ -68,39 +105,47 @@ class MCP(Method):
         channel_sign: float = 1.0,
         pools: int = 2,
         neighbours: int = 3,
+        scaling: str = "fixed",
+        cosine_scale: float = 30.0,
+        channel_attention: str = "squeeze",
     ) -> None:
         super().__init__()
         self.backbone = descriptor_backbone(pools)
-        kinds = {"position": PositionAttention(CHANNELS), "channel": ChannelAttention(channel_sign)}
+        kinds = {
+            "position": PositionAttention(CHANNELS),
+            "channel": channel_student(channel_attention, channel_sign),
+        }
         chosen = {name: choose("student", name, kinds) for name in students}
         self.students = nn.ModuleDict(chosen or {"plain": nn.Identity()})
-        self.use_prototypes = choose("head", head, {"descriptors": False, "prototypes": True})
-        self.kl_weight, self.neighbours = kl_weight, neighbours
+        use_prototypes = choose("head", head, {"descriptors": False, "prototypes": True})
+        self.heads = nn.ModuleList(
+            PrototypeHead() if use_prototypes else DescriptorHead(neighbours, scaling, cosine_scale)
+            for _ in self.students
+        )
+        self.kl_weight = kl_weight
 
     def embed(self, images: Tensor) -> Tensor:
         """Return every student's descriptors, as (N, students, M, C)."""
         x = self.backbone(images).flatten(2).mT
         return torch.stack([student(x) for student in self.students.values()], dim=1)
 
-    def head(self, support: Tensor, labels: Tensor, ways: int) -> Scorer:
-        """Return one student's scorer, from its support descriptors (T, S, M, C)."""
-        if not self.use_prototypes:
-            return descriptor_scorer(support, labels, ways, self.neighbours)
-        prototypes, positions = class_means(support.flatten(2), labels, ways), support.shape[2]
-        return lambda queries: -squared_euclidean(queries.flatten(2), prototypes) / positions
-
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
-        heads = [self.head(part, labels, ways) for part in support.unbind(2)]
-        return lambda queries: mean_prediction([h(queries[:, :, i]) for i, h in enumerate(heads)])
+        scorers = [head(support[:, :, i], labels, ways) for i, head in enumerate(self.heads)]
+
+        def score(queries: Tensor) -> Tensor:
+            return mean_prediction([own(queries[:, :, i]) for i, own in enumerate(scorers)])
+
+        return score
 
     def loss(self, episode: Episode) -> Terms:
-        support_labels, labels = episode.split(episode.labels)
         scores = []
-        for features in self.embed(episode.images).unbind(1):
-            support, queries = episode.split(features)
-            scores.append(self.head(support[None], support_labels, episode.ways)(queries[None])[0])
+        for features, head in zip(self.embed(episode.images).unbind(1), self.heads, strict=True):
+            tasks = episode.as_tasks(features)
+            scorer = head(tasks.support, tasks.labels, tasks.ways)
+            scores.append(scorer(tasks.queries).flatten(0, 1))
+        labels = tasks.truth.repeat(len(tasks.queries))
         terms = classification(mean_prediction(scores), labels)
         terms["loss"] = torch.stack([F.cross_entropy(own, labels) for own in scores]).sum()
         if len(scores) == 2:

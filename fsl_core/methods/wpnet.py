@@ -38,11 +38,13 @@ def weighted_prototypes(
 def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
     """Return the mean over all (query, support of its class, support of another class).
 
-    `distances` (Q, S) are squared; `same` (Q, S) marks the supports of each query's class.
+    `distances` (..., Q, S) are squared; `same` (Q, S) marks the supports of each query's class.
     """
-    violation = distances[:, :, None] - distances[:, None, :] + margin
+    violation = distances[..., :, None] - distances[..., None, :] + margin
     is_triplet = same[:, :, None] & ~same[:, None, :]
-    return ((violation.relu() if hinge else violation) * is_triplet).sum() / is_triplet.sum()
+    if hinge:
+        violation = violation.relu()
+    return (violation * is_triplet).mean() / is_triplet.to(violation).mean()
 
 
 class WPNet(ProtoNet):
@@ -69,10 +71,9 @@ class WPNet(ProtoNet):
     def loss(self, episode: Episode) -> Terms:
         features = self.embed(episode.images)
         terms = classification(*self.score_episode(features, episode))
-        support, queries = episode.split(features)
-        support_labels, query_labels = episode.split(episode.labels)
-        same = query_labels[:, None] == support_labels
-        distances = squared_euclidean(queries, support) / self.temperature
+        tasks = episode.as_tasks(features)
+        same = tasks.truth[:, None] == tasks.labels
+        distances = squared_euclidean(tasks.queries, tasks.support) / self.temperature
         terms["triplet"] = triplet_loss(distances, same, self.margin, self.hinge)
         terms["loss"] = terms["loss"] + self.triplet_weight * terms["triplet"]
         return terms

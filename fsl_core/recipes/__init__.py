@@ -1,23 +1,32 @@
 """From a method, a data set and a scale to the full settings of a run."""
 
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from ..errors import choose
 from .catalogue import CATALOGUE
-from .recipe import Recipe, as_text, flag, method_options
+from .recipe import PRETRAIN, Recipe, as_text, default_options, flag
 from .scales import SCALES, shared_settings
 
-__all__ = ["SCALES", "Recipe", "command", "follows_paper", "make_recipe"]
+__all__ = [
+    "SCALES",
+    "Recipe",
+    "carry_on",
+    "changed_settings",
+    "command",
+    "follows_paper",
+    "make_recipe",
+]
 
 
 def _defaults(method: str, data: str, scale: str, shots: int) -> Recipe:
     entry = choose("method", method, CATALOGUE)
     choose("scale", scale, dict.fromkeys(SCALES))
-    options = {name: option.default for name, option in method_options(method).items()}
-    recipe = Recipe(method, data, scale, options, entry.stages)
+    recipe = Recipe(method, data, scale, default_options(method), entry.stages)
     shared = {name: v for name, v in shared_settings(data, scale).items() if recipe.has(name)}
-    return recipe.override(**shared).override(**entry.settings(data, scale, shots))
+    recipe = recipe.override(**shared).override(**entry.settings(data, scale, shots))
+    return replace(recipe, given={})
 
 
 def _shots(recipe: Recipe) -> int:
@@ -32,10 +41,12 @@ def make_recipe(method: str, data: str, scale: str = "standard", **overrides: An
 
 
 def follows_paper(recipe: Recipe) -> bool:
-    """Return whether a recipe has its paper's data, and at least its sizes and length."""
+    """Return whether a recipe has its paper's data, optimisers and stages, at full length."""
     paper = _defaults(recipe.method, recipe.data, "paper", _shots(recipe))
+    if recipe.init or len(recipe.stages) != len(paper.stages):
+        return False
     stages = list(zip(recipe.stages, paper.stages, strict=True))
-    sizes = ("steps", "ways", "queries", "batch_size")
+    sizes = ("steps", "ways", "queries", "batch_size", "tasks")
     return (
         recipe.data in CATALOGUE[recipe.method].paper_data
         and set(recipe.targets) <= set(paper.targets)
@@ -43,17 +54,40 @@ def follows_paper(recipe: Recipe) -> bool:
         and recipe.test_episodes >= paper.test_episodes
         and all(getattr(a, size) >= getattr(b, size) for a, b in stages for size in sizes)
         and all(a.patience in (0, b.patience) for a, b in stages)
+        and all(a.optimizer == b.optimizer for a, b in stages)
+        and not any(stage.early_sizes or stage.freeze_blocks for stage in recipe.stages)
     )
+
+
+def changed_settings(recipe: Recipe) -> dict[str, Any]:
+    """Return the fewest overrides from which `make_recipe` gives this recipe."""
+    kind = recipe.method, recipe.data, recipe.scale
+    settings, usual = recipe.settings(), make_recipe(*kind).settings()
+    # Pre-training and the shots decide what the other settings' names and defaults are.
+    changed: dict[str, Any] = {}
+    key = f"{PRETRAIN}.steps"
+    if settings.get(key) != usual.get(key):
+        changed[key] = settings.get(key, 0)
+    usual = make_recipe(*kind, **changed).settings()
+    changed |= {n: v for n, v in settings.items() if n.split(".")[-1] == "shots" and v != usual[n]}
+    usual = make_recipe(*kind, **changed).settings()
+    return changed | {name: value for name, value in settings.items() if value != usual[name]}
+
+
+def carry_on(recipe: Recipe, stored: Recipe) -> Recipe:
+    """Return `stored`, changed only by what was asked of `recipe` and not by today's defaults."""
+    if (recipe.method, recipe.scale) != (stored.method, stored.scale):
+        return recipe
+    explained = make_recipe(recipe.method, recipe.data, recipe.scale, **recipe.given).settings()
+    # A recipe may also have been edited without `override`.
+    edited = {n: v for n, v in recipe.settings().items() if v != explained.get(n)}
+    return replace(stored, data=recipe.data).override(**recipe.given | edited)
 
 
 def command(recipe: Recipe, out: str = "run") -> str:
     """Return the shortest command that runs this recipe."""
     recipe = recipe.public()
-    method, data, scale = recipe.method, recipe.data, recipe.scale
-    settings, usual = recipe.settings(), make_recipe(method, data, scale).settings()
-    shots = {n: v for n, v in settings.items() if n.split(".")[-1] == "shots" and v != usual[n]}
-    usual = make_recipe(method, data, scale, **shots).settings()
-    changed = shots | {name: value for name, value in settings.items() if value != usual[name]}
+    changed = changed_settings(recipe)
     flags = [word for name, value in changed.items() for word in (flag(name), as_text(value))]
-    start = ["fsl", "run", method, "--data", data, "--scale", scale]
+    start = ["fsl", "run", recipe.method, "--data", recipe.data, "--scale", recipe.scale]
     return shlex.join([*start, *flags, "--out", out])

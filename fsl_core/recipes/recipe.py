@@ -5,6 +5,7 @@ import math
 import types
 import typing
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,16 +15,35 @@ from ..errors import FewShotError, choose
 from ..methods import METHODS, Method
 from ..results import Protocol
 from ..training import Stage
+from ..training.stage import MIN_IMAGE_SIZE
 
 # A method's constructor may ask for these; the run supplies them, so they are not settings.
 FROM_THE_RUN = ("classes", "image_size")
-MIN_IMAGE_SIZE = 16
+PRETRAIN = "pretrain"
+# What a method did before it had each of these options. A stored recipe that lacks one means this.
+BEFORE_THE_OPTION: dict[str, dict[str, Any]] = {
+    "cmtl": {"fusion_scale": 5.0, "tune_norm": "stored", "mixing": "one"},
+    "dn4": {"scaling": "none"},
+    "fan": {"identity_start": False},
+    "maml": {"start": "uniform"},
+    "mcp": {"scaling": "none", "channel_attention": "unscaled"},
+}
 
 
 def method_options(method: str) -> dict[str, inspect.Parameter]:
     """Return a method's own settings: its constructor's arguments."""
     parameters = inspect.signature(choose("method", method, METHODS)).parameters
     return {name: value for name, value in parameters.items() if name not in FROM_THE_RUN}
+
+
+def method_is_sized(method: str) -> bool:
+    """Return whether a method is built for one image size."""
+    return "image_size" in inspect.signature(METHODS[method]).parameters
+
+
+def default_options(method: str) -> dict[str, Any]:
+    """Return the values that a method's constructor gives its settings."""
+    return {name: option.default for name, option in method_options(method).items()}
 
 
 @dataclass(frozen=True)
@@ -33,7 +53,8 @@ class Recipe:
     Every pair of `test_ways` and `test_shots` is tested. `seed` drives the initial weights and
     the training batches only, so that runs with different seeds share their test episodes.
     A `test_split` of "val" is for choosing settings. `targets` are other data sets, tested in
-    place of the training data's own test classes.
+    place of the training data's own test classes. `init` is a finished run, by its folder or its
+    experiment's name, from whose backbone training starts.
     """
 
     method: str
@@ -52,6 +73,9 @@ class Recipe:
     test_split: str = "test"
     targets: tuple[str, ...] = ()
     diagnostics: tuple[str, ...] = ()
+    init: str = ""
+    # What `override` was given, as against the defaults, which a stored recipe may lack.
+    given: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.image_size < MIN_IMAGE_SIZE:
@@ -82,7 +106,8 @@ class Recipe:
     def public(self) -> "Recipe":
         """Return a copy that names its data without any local path."""
         targets = tuple(map(public_name, self.targets))
-        return replace(self, data=public_name(self.data), targets=targets)
+        init = Path(self.init).expanduser().resolve().name if self.init else ""
+        return replace(self, data=public_name(self.data), targets=targets, init=init)
 
     @property
     def validation(self) -> Protocol:
@@ -128,11 +153,19 @@ class Recipe:
         """Return a copy with other settings, given as values or as a command line's text.
 
         A stage's setting applies to every stage, unless it is written "<stage>.<setting>".
+        "pretrain.steps" adds a pre-training stage, or with 0 removes it.
         """
-        recipe, options = self, method_options(self.method)
-        for key, value in settings.items():
+        recipe = replace(self, given=self.given | settings)
+        options = method_options(self.method)
+        if self.stages and (key := f"{PRETRAIN}.steps") in settings:
+            wanted = _convert(key, settings[key], int) != 0
+            recipe = recipe._with_pretraining(wanted)
+            if not wanted:
+                del settings[key]
+        # A setting for one stage comes last, so that it wins over one for all stages.
+        for key, value in sorted(settings.items(), key=lambda item: "." in item[0]):
             stage_name, _, name = key.rpartition(".")
-            if name in _STAGE_TYPES and any(stage_name in ("", s.name) for s in self.stages):
+            if name in _STAGE_TYPES and any(stage_name in ("", s.name) for s in recipe.stages):
                 change = {name: _convert(key, value, _STAGE_TYPES[name])}
                 stages = [
                     replace(stage, **change) if stage_name in ("", stage.name) else stage
@@ -144,27 +177,44 @@ class Recipe:
             elif key in options:
                 change = {key: _convert(key, value, options[key].annotation)}
                 recipe = replace(recipe, options=recipe.options | change)
+            elif stage_name == PRETRAIN and name in _STAGE_TYPES and self.stages:
+                raise FewShotError(f"{flag(key)} needs --{PRETRAIN}.steps above 0.")
             else:
                 flags = ", ".join(map(flag, self.settings()))
                 raise FewShotError(f"{self.method} has no setting {flag(key)}. It has: {flags}.")
         return recipe
 
+    def _with_pretraining(self, wanted: bool) -> "Recipe":
+        own = tuple(stage for stage in self.stages if stage.name != PRETRAIN)
+        if not wanted:
+            return replace(self, stages=own)
+        if own != self.stages:
+            return self
+        # It starts out with the optimiser and the augmentation of the stage that follows it.
+        first = replace(own[0], name=PRETRAIN, batch_size=128, patience=0)
+        first = replace(first, class_loss=0.0, freeze_norm_after=0)
+        return replace(self, stages=(first, *own))
+
     def to_json(self) -> dict[str, Any]:
         """Return the form stored in a record, with the stages by name."""
-        return asdict(self) | {"stages": {stage.name: asdict(stage) for stage in self.stages}}
+        entry = {name: value for name, value in asdict(self).items() if name != "given"}
+        return entry | {"stages": {stage.name: asdict(stage) for stage in self.stages}}
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> "Recipe":
-        """Read what `to_json` wrote. A setting that it lacks takes its default."""
+        """Read what `to_json` wrote. A setting that it lacks takes the value that it had then."""
         stages = tuple(Stage(**_tuples(stage)) for stage in entry["stages"].values())
-        return replace(cls(**_tuples(entry)), stages=stages, options=_tuples(entry["options"]))
+        method = entry["method"]
+        options = default_options(method) | BEFORE_THE_OPTION.get(method, {})
+        options |= _tuples(entry["options"])
+        return replace(cls(**_tuples(entry)), stages=stages, options=options)
 
 
 _STAGE_TYPES = {name: kind for name, kind in typing.get_type_hints(Stage).items() if name != "name"}
 _RECIPE_TYPES = {
     name: kind
     for name, kind in typing.get_type_hints(Recipe).items()
-    if name not in ("method", "data", "scale", "options", "stages")
+    if name not in ("method", "data", "scale", "options", "stages", "given")
 }
 
 

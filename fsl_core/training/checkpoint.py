@@ -1,18 +1,21 @@
 """Everything that a run needs in order to carry on, in one safetensors file."""
 
 import json
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from ..errors import FewShotError
 from ..storage import load_tensors, save_tensors
+from .stage import Stage
 from .step import Step
 
-FORMAT = 1
+FORMAT = 2
 REMEDY = "Restore it from a copy, or delete it to train again from the start."
 
 
@@ -38,7 +41,7 @@ def _flatten(value: Any, path: str = "") -> dict[str, Any]:
 
 def require_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
     """Fail, naming the differences, unless the file at `path` belongs to the wanted run."""
-    old, new = _flatten(stored), _flatten(json.loads(json.dumps(wanted)))
+    old, new = (_flatten(json.loads(json.dumps(run))) for run in (stored, wanted))
     names = [name for name in new if name in old and old[name] != new[name]]
     if names or not old.keys() & new.keys():
         changes = "; ".join(f"{name} is {old[name]!r}, not {new[name]!r}" for name in names[:4])
@@ -46,6 +49,15 @@ def require_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any])
             f"{path} belongs to a different run ({changes or 'started in another way'}). "
             "Choose another folder, or delete that one to start again."
         )
+
+
+def _optimized(step: Step) -> Iterator[tuple[str, Tensor, Optimizer]]:
+    """Yield each parameter with its name and its optimiser."""
+    names = {p: f"objective.{name}" for name, p in step.objective.named_parameters()}
+    names |= {parameter: name for name, parameter in step.method.named_parameters()}
+    for optimizer in step.optimizers.values():
+        for parameter in optimizer.param_groups[0]["params"]:
+            yield names[parameter], parameter, optimizer
 
 
 def save_checkpoint(path: Path, identity: dict[str, Any], step: Step, progress: Progress) -> None:
@@ -57,8 +69,11 @@ def save_checkpoint(path: Path, identity: dict[str, Any], step: Step, progress: 
         "sums": info.pop("sums"),
         "random": {"cpu": torch.get_rng_state()},
     }
-    for name, parameter in step.method.named_parameters():
-        tensors[f"optimizer:{name}"] = step.optimizer.state.get(parameter, {})
+    if step.objective.classifier:
+        tensors["classifier"] = step.objective.classifier.state_dict()
+    for name, parameter, optimizer in _optimized(step):
+        state = optimizer.state.get(parameter, {})
+        tensors[f"optimizer:{name}"] = {k: v for k, v in state.items() if isinstance(v, Tensor)}
     save_tensors(
         path,
         {f"{group}/{name}": t for group, named in tensors.items() for name, t in named.items()},
@@ -75,22 +90,28 @@ def copy_checkpoint(source: Path, target: Path, identity: dict[str, Any]) -> Non
 def load_checkpoint(path: Path, identity: dict[str, Any], step: Step) -> Progress:
     """Put the weights, the optimiser and the random state back as they were."""
     tensors, info = load_tensors(path, REMEDY)
-    if info.get("format") != FORMAT:
+    if info.get("format") not in range(1, FORMAT + 1):
         raise FewShotError(f"{path} was written by a newer fsl_core. Upgrade to resume it.")
-    require_same_run(path, info["run"], identity)
+    stored = info["run"]
+    if "stage" in stored:
+        # A setting that the file lacks had its default.
+        stored["stage"] = asdict(Stage(steps=1)) | stored["stage"]
+    require_same_run(path, stored, identity)
     groups: dict[str, dict[str, Tensor]] = {"best": {}, "sums": {}}
     for key, tensor in tensors.items():
         group, _, name = key.partition("/")
         groups.setdefault(group, {})[name] = tensor
     step.method.load_state_dict(groups["weights"])
-    for name, parameter in step.method.named_parameters():
+    if step.objective.classifier:
+        step.objective.classifier.load_state_dict(groups["classifier"])
+    for name, parameter, optimizer in _optimized(step):
         for key, value in groups.get(f"optimizer:{name}", {}).items():
             if key == "step":
                 value = value.to(parameter.device) if parameter.is_cuda else value
             else:
                 # Fused optimisers need their state in the parameter's own memory layout.
                 value = torch.empty_like(parameter).copy_(value)
-            step.optimizer.state[parameter][key] = value
+            optimizer.state[parameter][key] = value
     if info["scaler"]:
         step.scaler.load_state_dict(info["scaler"])
     torch.set_rng_state(groups["random"]["cpu"])

@@ -1,4 +1,4 @@
-"""Bring each step's images, labels and augmentation noise to the device."""
+"""Bring each step's images, classes and augmentation noise to the device."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -20,13 +20,14 @@ AHEAD = 4
 def feed(
     sampler: EpisodeSampler | BatchSampler, stage: Stage, first: int, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Yield (uint8 images, labels, noise) for each of the stage's steps from `first` on."""
+    """Yield (uint8 images, their classes, noise) for each of the stage's steps from `first` on."""
     images = sampler.data.images
     if images.nbytes <= spare_bytes(device):
         images = images.to(device)
     for start in range(first, stage.steps, BLOCK):
         count = min(BLOCK, stage.steps - start)
-        rows, labels = sampler.draw(start, count)
+        rows, _ = sampler.draw(start, count)
+        classes = sampler.data.labels[rows]
         shape = torch.Size([len(stage.augment), rows.shape[1], NOISE_WIDTH])
         values = 2 * uniform(sampler.seed, AUGMENTATION, start, count, shape.numel()) - 1
         noise = torch.from_numpy(values).float().view(count, *shape).to(device)
@@ -34,7 +35,7 @@ def feed(
             batches: Iterator[Tensor] = (images.index_select(0, r) for r in rows.to(device))
         else:
             batches = _prefetched(images, rows, device)
-        yield from zip(batches, labels.to(device), noise, strict=True)
+        yield from zip(batches, classes.to(device), noise, strict=True)
 
 
 def _prefetched(images: Tensor, rows: Tensor, device: torch.device) -> Iterator[Tensor]:

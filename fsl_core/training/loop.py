@@ -56,7 +56,7 @@ def train(
 
     with on_device(method, stage, device, compile), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        step, progress = Step(method, stage, sampler, device), Progress()
+        step, progress = Step(method, stage, train_set, device), Progress()
         if checkpoint and checkpoint.exists():
             progress = load_checkpoint(checkpoint, identity, step)
             log(f"Resuming from step {progress.step}.")

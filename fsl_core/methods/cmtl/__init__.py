@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import ClassVar
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator, Tensor, nn
 
 from ...errors import choose
 from ...losses import mean_prediction
@@ -17,8 +17,8 @@ from .auxiliary import FineTuning
 from .compression import TransferBranch
 
 _METRIC_BRANCH = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
-_TUNING = ("tune_images", "tune_steps", "tune_blocks", "tune_optimizer", "tune_lr")
-_FOR_THE_TEST = ("head_loss", "transforms", "redraw", *_TUNING)
+_TUNING = ("tune_images", "tune_steps", "tune_blocks", "tune_optimizer", "tune_lr", "tune_norm")
+_FOR_THE_TEST = ("head_loss", "fusion_scale", "transforms", "mixing", "redraw", *_TUNING)
 
 
 class CMTL(Method):
@@ -43,17 +43,27 @@ class CMTL(Method):
         graph_width: int = 96,
         temperature: float = 1.0,
         warm_start: bool = True,
-        transforms: tuple[str, ...] = ("gamma", "crop", "colour"),
+        transforms: tuple[str, ...] = ("gamma", "erase", "shuffle"),
         tune_images: int = 25,
         tune_steps: int = 20,
         tune_blocks: int = 5,
         tune_optimizer: str = "adam",
-        tune_lr: float = 1e-5,
-        redraw: bool = False,
+        tune_lr: float = 1e-3,
+        redraw: bool = True,
+        tune_norm: str = "task",
+        mixing: str = "tosses",
+        fusion_scale: float = 30.0,
     ) -> None:
         super().__init__()
         self.transfer = TransferBranch(
-            classes, image_size, backbone, pretrain_loss, head_loss, head_epochs, head_start
+            classes,
+            image_size,
+            backbone,
+            pretrain_loss,
+            head_loss,
+            head_epochs,
+            head_start,
+            fusion_scale,
         )
         kinds: dict[str, Callable[[], Method | None]] = {
             "gnn": lambda: GNN(image_size, backbone, task_ways, graph_width),
@@ -62,16 +72,28 @@ class CMTL(Method):
         }
         self.metric = choose("metric", metric, kinds)()
         self.tuning = FineTuning(
-            transforms, tune_images, tune_steps, tune_blocks, tune_optimizer, tune_lr, redraw
+            transforms,
+            tune_images,
+            tune_steps,
+            tune_blocks,
+            tune_optimizer,
+            tune_lr,
+            redraw,
+            tune_norm,
+            mixing,
         )
         self.warm_start, self.image_shape = warm_start, (3, image_size, image_size)
+
+    def feature_extractor(self) -> nn.Module:
+        return self.transfer.backbone
 
     def stage(self, name: str) -> Method | None:
         if name == "metric":
             return self.metric
-        # The same weights, validated with their own loss, so that `head_loss` changes only tests.
+        # The same weights, validated as they are trained, whatever the test's settings.
         branch = copy.copy(self.transfer)
         branch.head_loss = branch.pretrain_loss
+        branch.prediction_scale = branch.cosine_scale
         return branch
 
     def begin_stage(self, name: str) -> None:

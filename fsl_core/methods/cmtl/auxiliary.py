@@ -9,32 +9,66 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from ...augment import NOISE_WIDTH, TRANSFORMS
+from ...backbones import batch_norms
 from ...errors import FewShotError, choose
 from ..base import Method, Scorer
 
-# The paper's thresholds 0.5 and 0.8, read as cutting the unit interval in three.
-SHARES = {"gamma": 0.5, "crop": 0.3, "colour": 0.2}
+# The paper's thresholds are 0.5 and 0.8. Its "crop" may mean erasing, and its "colour" a shuffle.
+# Read as cutting the unit interval in three, they give each image one transform:
+SHARES = {"gamma": 0.5, "crop": 0.3, "erase": 0.3, "colour": 0.2, "shuffle": 0.2}
+# Read as probabilities, they give each transform its own coin toss:
+CHANCES = {"gamma": 0.5, "crop": 0.5, "erase": 0.5, "colour": 0.8, "shuffle": 0.8}
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
     "sgd": torch.optim.SGD,
 }
 
 
+def _noise(images: Tensor, generator: Generator) -> Tensor:
+    return (2 * torch.rand(len(images), NOISE_WIDTH, generator=generator) - 1).to(images)
+
+
+def one_transform(images: Tensor, transforms: Sequence[str], generator: Generator) -> Tensor:
+    """Change each image by one of the transforms."""
+    shares = torch.tensor([SHARES[name] for name in transforms])
+    kinds = torch.multinomial(shares, len(images), replacement=True, generator=generator)
+    noise = _noise(images, generator)
+    candidates = torch.stack([TRANSFORMS[name](images, noise) for name in transforms])
+    return candidates[kinds, torch.arange(len(images))]
+
+
+def coin_tosses(images: Tensor, transforms: Sequence[str], generator: Generator) -> Tensor:
+    """Apply each transform, in turn, to the images that win its toss."""
+    for name in transforms:
+        chosen = torch.rand(len(images), 1, 1, 1, generator=generator) < CHANCES[name]
+        changed = TRANSFORMS[name](images, _noise(images, generator))
+        images = torch.where(chosen.to(images.device), changed, images)
+    return images
+
+
+MIXINGS = {"tosses": coin_tosses, "one": one_transform}
+
+
 def auxiliary_queries(
-    support: Tensor, labels: Tensor, transforms: Sequence[str], count: int, generator: Generator
+    support: Tensor,
+    labels: Tensor,
+    transforms: Sequence[str],
+    count: int,
+    generator: Generator,
+    mixing: str = "one",
 ) -> tuple[Tensor, Tensor]:
     """Return `count` changed copies of the support images (S, 3, H, W), with their labels."""
     sources = torch.randperm(len(support), generator=generator)[torch.arange(count) % len(support)]
-    shares = torch.tensor([SHARES[name] for name in transforms])
-    kinds = torch.multinomial(shares, count, replacement=True, generator=generator)
-    noise = (2 * torch.rand(count, NOISE_WIDTH, generator=generator) - 1).to(support)
-    candidates = torch.stack([TRANSFORMS[name](support[sources], noise) for name in transforms])
-    return candidates[kinds, torch.arange(count)], labels[sources]
+    return MIXINGS[mixing](support[sources], transforms, generator), labels[sources]
 
 
 @dataclass(frozen=True)
 class FineTuning:
-    """How a metric method is tuned to one task. `blocks` counts back from the backbone's end."""
+    """How a metric method is tuned to one task. `blocks` counts back from the backbone's end.
+
+    With `norm` "task", the tuned layers' batch norm takes its statistics from the supports and
+    their changed copies, and never from a real query. With "stored" it keeps those of training.
+    """
 
     transforms: tuple[str, ...]
     images: int
@@ -43,9 +77,13 @@ class FineTuning:
     optimizer: str
     lr: float
     redraw: bool
+    norm: str = "stored"
+    mixing: str = "one"
 
     def __post_init__(self) -> None:
         choose("tune_optimizer", self.optimizer, OPTIMIZERS)
+        choose("tune_norm", self.norm, dict.fromkeys(("task", "stored")))
+        choose("mixing", self.mixing, MIXINGS)
         for name in self.transforms:
             choose("transform", name, SHARES)
         if min(self.images, self.blocks) < 1 or self.lr < 0:
@@ -59,19 +97,29 @@ class FineTuning:
         """Tune a copy of `method` on one task's support images; return a scorer of images."""
         frozen, tuned = _cut(method, self.blocks)
         optimizer = OPTIMIZERS[self.optimizer](tuned.parameters(), lr=self.lr, fused=True)
+
+        def auxiliary_scores(inputs: Tensor) -> Tensor:
+            features, queries = tuned.embed(inputs)[None].split([len(support), self.images], 1)
+            return tuned.adapt(features, labels, ways)(queries)[0]
+
+        tuned.train(self.norm == "task")
         for step in range(self.steps):
             if step == 0 or self.redraw:
                 new, truth = auxiliary_queries(
-                    support, labels, self.transforms, self.images, generator
+                    support, labels, self.transforms, self.images, generator, self.mixing
                 )
                 with torch.no_grad():
                     inputs = frozen(torch.cat([support, new]))
             with torch.enable_grad():
-                features, queries = tuned.embed(inputs)[None].split([len(support), self.images], 1)
-                loss = F.cross_entropy(tuned.adapt(features, labels, ways)(queries)[0], truth)
-                loss.backward()
+                F.cross_entropy(auxiliary_scores(inputs), truth).backward()
             optimizer.step()
             optimizer.zero_grad()
+        if self.norm == "task" and self.steps:
+            # Store the final weights' statistics, so that each query is then scored alone.
+            for norm in batch_norms(tuned):
+                norm.momentum = 1.0
+            auxiliary_scores(inputs)
+        tuned.eval()
         score = tuned.adapt(tuned.embed(frozen(support))[None], labels, ways)
         return lambda queries: score(tuned.embed(frozen(queries))[None])[0]
 
@@ -83,5 +131,4 @@ def _cut(method: Method, blocks: int) -> tuple[nn.Module, Method]:
     cut, kind = learning[-min(blocks, len(learning))], type(method.backbone)
     # The memo puts the tail in the backbone's place, so that the front is not copied.
     tail = kind(*copy.deepcopy(layers[cut:]))
-    # In eval mode, batch norm keeps the statistics that it was trained with.
-    return kind(*layers[:cut]), copy.deepcopy(method, {id(method.backbone): tail}).eval()
+    return kind(*layers[:cut]), copy.deepcopy(method, {id(method.backbone): tail})

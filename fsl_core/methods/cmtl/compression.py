@@ -9,6 +9,7 @@ from ...errors import choose
 from ...losses import Terms, classification
 from ...samplers import Batch
 from ..base import Scorer
+from ..baseline import linear_head
 from ..baseline_plus import BaselinePlus, cosines
 
 # How far each class vector is moved towards the true class's, from the gap between their cosines.
@@ -17,7 +18,8 @@ PULLS = {
     "constant": lambda gap: gap.new_ones(gap.shape),
     "softmax": lambda gap: gap.new_zeros(gap.shape),
 }
-PREDICTION_SCALE = 5
+# The paper's "traditional softmax" may also mean an ordinary linear classifier.
+LOSSES = (*PULLS, "linear")
 
 
 def compressed_cosines(weights: Tensor, features: Tensor, labels: Tensor, loss: str) -> Tensor:
@@ -45,18 +47,24 @@ class TransferBranch(BaselinePlus):
         head_loss: str = "compression",
         head_epochs: int = 100,
         head_start: str = "means",
+        prediction_scale: float = 30.0,
     ) -> None:
         scale = 30 if classes <= 200 else 10
         super().__init__(classes, image_size, backbone, scale, head_epochs, head_start)
         for loss in (pretrain_loss, head_loss):
-            choose("loss", loss, PULLS)
+            choose("loss", loss, dict.fromkeys(LOSSES))
         self.pretrain_loss, self.head_loss = pretrain_loss, head_loss
+        self.prediction_scale = prediction_scale
 
     def loss(self, batch: Batch) -> Terms:
         w, features = self.class_vectors, self.embed(batch.images)
-        moved = compressed_cosines(w, features, batch.labels, self.pretrain_loss)
+        if self.pretrain_loss == "linear":
+            logits = features @ w.T
+        else:
+            moved = compressed_cosines(w, features, batch.labels, self.pretrain_loss)
+            logits = self.cosine_scale * moved
         mean_cosine = (cosines(w, w).sum() - len(w)) / (len(w) * (len(w) - 1))
-        terms = classification(self.cosine_scale * moved, batch.labels)
+        terms = classification(logits, batch.labels)
         return terms | {"class_cosine": mean_cosine}
 
     def head_logits(self, weights: Tensor, features: Tensor, labels: Tensor) -> Tensor:
@@ -65,5 +73,7 @@ class TransferBranch(BaselinePlus):
     def adapt(
         self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
     ) -> Scorer:
+        if self.head_loss == "linear":
+            return linear_head(support, labels, ways, generators, self.head_epochs)
         weights = self.fit(support, labels, ways, generators)
-        return lambda queries: PREDICTION_SCALE * cosines(weights, queries)
+        return lambda queries: self.prediction_scale * cosines(weights, queries)

@@ -1,0 +1,76 @@
+"""The optimisers that a stage can name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import nn
+from torch.optim import SGD, Adam, AdamW, Optimizer
+
+from ..devices import half_precision
+from .stage import Stage
+
+
+def is_filter_bank(parameter: nn.Parameter) -> bool:
+    """Return whether a parameter holds a convolution's filters, (outputs, inputs, ...)."""
+    return parameter.dim() >= 4
+
+
+def make_optimizers(method: nn.Module, stage: Stage, device: torch.device) -> dict[str, Optimizer]:
+    """Return the optimisers that share a method's parameters, each under its rate's setting."""
+    parameters = list(method.parameters())
+    optimizers: dict[str, Optimizer] = {}
+    if stage.optimizer == "muon":
+        # A linear layer can be thousands wide, which is too costly to orthogonalise.
+        if filters := [p for p in parameters if is_filter_bank(p)]:
+            optimizers["muon_lr"] = _muon(filters, stage)
+        parameters = [p for p in parameters if not is_filter_bank(p)]
+    if parameters:
+        optimizers["lr"] = _elementwise(parameters, stage, device)
+    return optimizers
+
+
+def _elementwise(parameters: list[nn.Parameter], stage: Stage, device: torch.device) -> Optimizer:
+    options: dict[str, Any] = {"lr": stage.lr, "weight_decay": stage.weight_decay}
+    if device.type != "mps":
+        options["fused"] = True
+    if stage.optimizer == "sgd":
+        return SGD(parameters, momentum=0.9, **options)
+    kind = Adam if stage.optimizer == "adam" else AdamW
+    betas = stage.adam_beta1, stage.adam_beta2
+    return kind(parameters, betas=betas, capturable=device.type == "cuda", **options)
+
+
+def _muon(filters: list[nn.Parameter], stage: Stage) -> Optimizer:
+    # timm takes seconds to import, and only training needs it.
+    from timm.optim import Muon
+
+    return Muon(
+        [{"params": filters, "use_muon": True}],
+        lr=stage.muon_lr,
+        weight_decay=stage.muon_decay,
+        momentum=0.9,
+        nesterov=True,
+        ns_coefficients="original",
+        adjust_lr_fn=None,
+    )
+
+
+@contextmanager
+def fast_muon(stage: Stage, device: torch.device) -> Iterator[None]:
+    """Have Muon orthogonalise in float32 on hardware that only emulates bfloat16.
+
+    timm's optimiser has no setting for this, and on an AVX2 CPU its bfloat16 products took 10 to
+    24 times as long.
+    """
+    if stage.optimizer != "muon" or half_precision(device) == torch.bfloat16:
+        yield
+        return
+    from timm.optim import muon
+
+    in_float32 = partial(muon.zeropower_via_newtonschulz, dtype=torch.float32)
+    with patch.object(muon, "zeropower_via_newtonschulz", in_float32):
+        yield
