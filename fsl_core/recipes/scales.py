@@ -39,7 +39,7 @@ HANDWRITING: Settings = {
     "augment": ("warp",),
     "test_ways": (5, 20),
 }
-SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",), "muon_decay": 0.025}
+SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",)}
 PHOTOS: Settings = {
     "steps": 8000,
     "ways": 20,
@@ -47,7 +47,7 @@ PHOTOS: Settings = {
     "early_sizes": (48, 48, 64),
     "class_loss": 1.0,
     # The longer a run, the more slowly it should forget.
-    "muon_decay": 0.015,
+    "muon_decay": 0.03,
     "freeze_blocks": (0.1,),
     "validations": 8,
 }
@@ -58,7 +58,7 @@ OWN_PHOTOS: Settings = FEW_PHOTOS | {"steps": 1500, "ways": 5, "queries": 5, "va
 
 STANDARD: dict[str, Settings] = {
     "glyphs": HANDWRITING,
-    "omniglot": HANDWRITING | {"steps": 6000, "muon_decay": 0.015},
+    "omniglot": HANDWRITING | {"steps": 6000, "muon_decay": 0.03},
     "cifar-fs": SMALL_PHOTOS,
     "cub": FEW_PHOTOS,
 }
