@@ -134,8 +134,28 @@ ABLATIONS: dict[str, Model] = {
         for layers in LAYER_SETS
     },
 }
-INGREDIENTS: dict[str, Model] = {}
-INGREDIENTS_AT_84_PX: dict[str, Model] = {}
+# The default recipe, and the same with one thing changed. Where that changes a step's work, the
+# number of steps makes up for it.
+INGREDIENTS: dict[str, Model] = {
+    f"protonet-{label}": ("protonet", settings)
+    for label, settings in {
+        "default": {},
+        "adam": {"optimizer": "adam"},
+        "adamw": {"optimizer": "adamw", "weight_decay": 0.05},
+        "cosine": {"schedule": "cosine"},
+        "one-split": {"splits": 1, "one_shot_splits": 0},
+        "no-one-shot": {"one_shot_splits": 0},
+        "no-class-loss": {"class_loss": 0},
+        "unfrozen": {"freeze_blocks": "none", "steps": 470},
+        "unscaled": {"temperature": 1},
+        "crop": {"augment": "flip,crop"},
+        "pretrained": {"pretrain.steps": 280, "steps": 300},
+    }.items()
+}
+INGREDIENTS_AT_84_PX: dict[str, Model] = {
+    "protonet-default": ("protonet", {"steps": 300}),
+    "protonet-full-size": ("protonet", {"steps": 170, "early_sizes": "none"}),
+}
 CHOICES: dict[str, Model] = {}
 FAN_RIVALS = _plain("matching", "relation", "maml")
 BASELINES = FAN_RIVALS | _plain("baseline", "baseline++", "simpleshot", "gnn", "dn4")

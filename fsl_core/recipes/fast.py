@@ -64,7 +64,7 @@ def mmbogec(data: str, scale: str) -> Settings:
 
 def dn4(data: str, scale: str) -> Settings:
     # Matching costs the square of the number of descriptors, so a third pool saves 94% of it.
-    return {"pools": 3, "neighbours": 1, "splits": 1, "one_shot_splits": 1}
+    return ONE_SPLIT | {"pools": 3}
 
 
 def cmtl(data: str, scale: str) -> Settings:

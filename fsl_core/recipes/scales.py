@@ -39,7 +39,7 @@ HANDWRITING: Settings = {
     "augment": ("warp",),
     "test_ways": (5, 20),
 }
-SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",)}
+SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",), "class_loss": 1.0}
 PHOTOS: Settings = {
     "steps": 8000,
     "ways": 20,
@@ -58,7 +58,7 @@ OWN_PHOTOS: Settings = FEW_PHOTOS | {"steps": 1500, "ways": 5, "queries": 5, "va
 
 STANDARD: dict[str, Settings] = {
     "glyphs": HANDWRITING,
-    "omniglot": HANDWRITING | {"steps": 6000, "muon_decay": 0.03},
+    "omniglot": HANDWRITING | {"steps": 9000, "muon_decay": 0.01},
     "cifar-fs": SMALL_PHOTOS,
     "cub": FEW_PHOTOS,
 }
