@@ -77,13 +77,6 @@ class Residual(nn.Module):
         return self.activation(self.branch(maps) + self.shortcut(maps))
 
 
-def start_as_identity(network: nn.Module) -> None:
-    """Silence each residual branch at first, so that a deep network trains as a shallow one."""
-    for block in network.modules():
-        if isinstance(block, Residual):
-            nn.init.zeros_(batch_norms(block.branch)[-1].weight)
-
-
 def residual_stages(widths: Sequence[int], blocks: int) -> list[nn.Module]:
     """Return ResNet's body: `blocks` blocks a width, halving the map at each new width."""
     return [

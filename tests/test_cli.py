@@ -8,8 +8,8 @@ import pytest
 from filelock import FileLock
 from helpers import ROOT, class_folders, flags, save_image
 
-from fsl_core import OutOfTime, read_record
-from fsl_core.cli import main
+from fsl_core import OutOfTime, read_record, recorded
+from fsl_core.cli import commands, main
 from fsl_core.data import DATA_SETS
 from fsl_core.experiments import EXPERIMENTS, Experiment
 from fsl_core.methods import METHODS
@@ -147,7 +147,7 @@ def test_a_record_without_weights_gives_the_command_that_trains_them(fsl, finish
             "not the file that this record",
         ),
         ("record.json", lambda content: content[:99], "record.json is cut off"),
-        ("record.json", lambda content: content.replace(b'"format": 1', b'"format": 9'), "Upgrade"),
+        ("record.json", lambda content: content.replace(b'"format": 2', b'"format": 9'), "Upgrade"),
     ],
 )
 def test_damaged_files_are_named(fsl, finished, file, spoil, message):
@@ -194,6 +194,14 @@ def test_reproduce_runs_what_is_missing_and_carries_on(tmp_path):
     assert "== headline" not in log
     kept = {str(path.relative_to(results)) for path in contents(results)}
     assert kept == {"headline/record.json", "headline/weights.safetensors", "taken/record.json"}
+
+
+def test_reproduce_takes_an_earlier_records_recipe(fsl, monkeypatch):
+    asked = []
+    monkeypatch.setattr(commands, "reproduce", lambda chosen, *rest: asked.extend(chosen) or [])
+    fsl("reproduce", "v0.1/mcp-cifar-fs")
+    assert [e.recipe for e in asked] == [recorded("v0.1/mcp-cifar-fs").recipe]
+    assert asked[0].recipe.stages[0].optimizer == "adam"
 
 
 def test_importing_changes_nothing_process_wide():

@@ -11,7 +11,7 @@ from helpers import class_folders, generators, noise_set, randn, same_weights, t
 from fsl_core import Evaluator, Protocol, run
 from fsl_core.methods import ProtoNet
 from fsl_core.methods.cmtl import CMTL
-from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries
+from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries, coin_tosses
 from fsl_core.methods.cmtl.compression import compressed_cosines
 
 ALL = ("gamma", "crop", "colour")
@@ -81,6 +81,26 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
     assert not torch.allclose(found(queries), untuned)
 
 
+def test_coin_tosses_have_their_chances():
+    images = torch.rand(1, 3, 16, 16, generator=generators(1)[0]).expand(2000, -1, -1, -1)
+    for transforms, unchanged in [(["gamma"], 0.5), (["colour"], 0.2), (["gamma", "erase"], 0.25)]:
+        same = (coin_tosses(images, transforms, *generators(1)) == images).flatten(1).all(1)
+        assert same.float().mean() == pytest.approx(unchanged, abs=0.04)
+
+
+@torch.no_grad()
+def test_task_statistics_come_from_the_supports_and_their_copies():
+    method, labels = ProtoNet().double().eval(), torch.arange(4) % 2
+    support = randn(4, 3, 32, 32).sigmoid()
+    tuning = FineTuning(ALL, 6, 1, 9, "sgd", 0.0, False, norm="task")
+    score = tuning(method, support, labels, 2, *generators(1))
+    copies, _ = auxiliary_queries(support, labels, ALL, 6, *generators(1))
+    features = method.train().embed(torch.cat([support, copies]))[None]
+    expected = method.adapt(features[:, :4], labels, 2)(features[:, 4:])[0]
+    # Stored variances are the unbiased ones, and so are a little larger.
+    torch.testing.assert_close(score(copies), expected, rtol=0.05, atol=0)
+
+
 @torch.no_grad()
 def test_fusion_adds_the_two_softmaxes():
     cmtl = tiny_recipe("cmtl").build(classes=5).eval()
@@ -118,7 +138,11 @@ def test_targets_replace_the_test_classes_and_small_ones_get_fewer_queries(tmp_p
     assert record["config"]["targets"] == ("digits", "x-rays")
     assert len(record["diagnostics"]["tsne"]) == 5
     pairs = record["diagnostics"]["transform_pairs"]
-    assert {entry["variant"] for entry in pairs} == {"gamma+crop", "gamma+colour", "crop+colour"}
+    assert {entry["variant"] for entry in pairs} == {
+        "gamma+erase",
+        "gamma+shuffle",
+        "erase+shuffle",
+    }
     assert pairs[0]["episodes_hash"] == record.result(shots=1).episodes_hash
 
 
@@ -138,7 +162,10 @@ OTHER_VALUES = {
     "tune_blocks": 2,
     "tune_optimizer": "sgd",
     "tune_lr": 0.01,
-    "redraw": True,
+    "redraw": False,
+    "tune_norm": "stored",
+    "mixing": "one",
+    "fusion_scale": 5,
     "seed": 1,
     "transfer.lr": 0.01,
     "metric.lr": 0.01,

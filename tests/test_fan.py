@@ -57,6 +57,14 @@ def test_the_squared_error_reaches_f_unless_detached(detach):
     assert (fan.backbone[-1].weight.grad is None) == detach
 
 
+def test_the_squared_error_has_its_weight():
+    fan, episode = FAN(16).double(), episode_of(randn(4, 3, 16, 16), 2, 1)
+    terms, fan.error_weight = fan.loss(episode), 11
+    torch.testing.assert_close(
+        fan.loss(episode)["loss"], terms["loss"] + 10 * terms["squared_error"]
+    )
+
+
 def test_only_a_signed_bias_goes_below_zero():
     images = torch.rand(4, 3, 32, 32)
     assert FAN(32, signed_bias=True).paths(images)[1].min() < 0 <= FAN(32).paths(images)[1].min()

@@ -172,8 +172,22 @@ def test_pretraining_reaches_any_methods_backbone(name):
     assert next(iter(trained.record["stages"])) == "pretrain"
     assert trained.record["steps"] == 1 + len(recipe.stages)
     untrained = recipe.build(trained.record["data"]["train"]["classes"])
-    pairs = zip(*(m.feature_extractor().parameters() for m in (trained.method, untrained)))
+    weights = (m.feature_extractor().parameters() for m in (trained.method, untrained))
+    pairs = zip(*weights, strict=True)
     assert max((new - old).abs().max() for new, old in pairs) > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "control"),
+    [("fan", {"bias": False, "squared_error": "none"}), ("wpnet", {"weighting": "none"})],
+)
+def test_a_method_and_its_control_pretrain_once(name, control, tmp_path):
+    recipe, said = tiny_recipe(name, steps=2, optimizer="adam", **{"pretrain.steps": 2}), []
+    run(recipe, tmp_path / "first", shared=tmp_path, device="cpu")
+    recipe = recipe.override(**control)
+    sharing = run(recipe, tmp_path / "second", shared=tmp_path, device="cpu", log=said.append)
+    assert sum(line.startswith("Resuming") for line in said) == 1
+    assert same_weights(sharing.method, run(recipe, device="cpu").method)
 
 
 def test_init_copies_a_backbone_and_remembers_what_it_saw(tmp_path):

@@ -12,7 +12,12 @@ from fsl_core.methods.fixed_ways import FixedWays
 from fsl_core.training.stage import MERITS
 
 CASES = {name: (name, {}) for name in METHODS} | {
-    "cmtl-protonet": ("cmtl", {"metric": "protonet", "head_start": "random", "redraw": True}),
+    "cmtl-protonet": ("cmtl", {"metric": "protonet", "head_start": "random", "redraw": False}),
+    "cmtl-linear": (
+        "cmtl",
+        {"pretrain_loss": "linear", "head_loss": "linear", "metric": "protonet"},
+    ),
+    "mcp-batch-norm": ("mcp", {"scaling": "batch_norm", "channel_attention": "scaled"}),
     "mcp-prototypes": ("mcp", {"head": "prototypes"}),
     "maml-first-order": ("maml", {"first_order": True}),
 }

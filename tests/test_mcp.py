@@ -6,8 +6,14 @@ import torch.nn.functional as F
 from helpers import episode_of, randn
 
 from fsl_core.losses import mean_prediction
-from fsl_core.methods.dn4 import DN4, descriptor_scorer
-from fsl_core.methods.mcp import MCP, ChannelAttention, PositionAttention, mutual_kl
+from fsl_core.methods.dn4 import DN4, DescriptorHead, descriptor_scorer
+from fsl_core.methods.mcp import (
+    MCP,
+    ChannelAttention,
+    PositionAttention,
+    SqueezeExcitation,
+    mutual_kl,
+)
 
 
 def opened(module, gate=0.7):
@@ -64,6 +70,28 @@ def test_the_descriptor_head_by_hand():
     )
 
 
+@pytest.mark.parametrize("scaling", ["fixed", "learned", "batch_norm"])
+def test_scaled_scores_do_not_grow_with_the_map(scaling):
+    head = DescriptorHead(1, scaling, 30).double()
+    support, queries = randn(1, 2, 3, 5), randn(1, 4, 3, 5, seed=1)
+    score = head(support, torch.arange(2), 2)
+    tiled = head(support.repeat(1, 1, 9, 1), torch.arange(2), 2)(queries.repeat(1, 1, 9, 1))
+    torch.testing.assert_close(tiled, score(queries), atol=1e-3, rtol=0)
+    assert 0.5 < tiled.abs().max() <= 30
+
+
+def test_the_channel_student_changes_directions_which_a_cosine_can_see():
+    torch.manual_seed(0)
+    x = randn(441, 64)
+
+    def cosine(student):
+        return F.cosine_similarity(student(x), x).mean()
+
+    assert cosine(opened(ChannelAttention())) > 1 - 1e-9
+    assert cosine(opened(ChannelAttention(scaled=True))) < 0.999
+    assert cosine(SqueezeExcitation(64).double()) < 0.999
+
+
 def test_kl_by_hand_and_only_the_pupil_learns():
     own, other = (torch.tensor([p]).log().requires_grad_() for p in ([0.5, 0.5], [0.8, 0.2]))
     kl = mutual_kl(own, other)
@@ -76,11 +104,13 @@ def test_kl_by_hand_and_only_the_pupil_learns():
 
 @pytest.mark.parametrize("head", ["descriptors", "prototypes"])
 def test_the_loss_equals_its_definition(head):
-    mcp, episode = MCP(head=head, kl_weight=0.4).double(), episode_of(randn(8, 3, 16, 16), 2, 2)
+    mcp = MCP(head=head, kl_weight=0.4, channel_attention="scaled", cosine_scale=7).double()
+    episode = episode_of(randn(8, 3, 16, 16), 2, 2)
     x, p = mcp.backbone(episode.images).flatten(2).mT, []
     for z in [opened(student)(x) for student in mcp.students.values()]:
         if head == "descriptors":
             scores = descriptor_scorer(z[None, :4], episode.labels[:4], 2, 3)(z[None, 4:])[0]
+            scores = 7 * scores / (16 * 3)
         else:
             scores = -((z[4:, None] - z[:4].view(2, 2, 16, 64).mean(1)) ** 2).sum(-1).mean(-1)
         p.append(scores.softmax(-1))
@@ -95,6 +125,6 @@ def test_the_loss_equals_its_definition(head):
 def test_with_closed_gates_or_no_students_it_is_dn4():
     episode, dn4 = episode_of(randn(8, 3, 16, 16), 2, 2), DN4().double()
     for students, copies in ((), 1), (("position", "channel"), 2):
-        mcp = MCP(students).double()
+        mcp = MCP(students, channel_attention="scaled").double()
         mcp.backbone = dn4.backbone
         torch.testing.assert_close(mcp.loss(episode)["loss"], copies * dn4.loss(episode)["loss"])

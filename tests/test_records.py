@@ -11,22 +11,24 @@ from scipy import stats
 
 from fsl_core import Protocol, Record, Result, read_record, recorded
 from fsl_core.book import verdicts
-from fsl_core.book.claims import CLAIMS
+from fsl_core.book.claims import BEST_BLEND, BLENDS, CLAIMS
 from fsl_core.book.reports import measured
-from fsl_core.experiments import BEST_BLEND, BLENDS, EXPERIMENTS
+from fsl_core.experiments import EXPERIMENTS
 from fsl_core.results import Estimate
 
-BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+BY_NAME = verdicts.experiments()
 # The records page names these.
-WITHOUT_COMMIT = [f"{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")]
-FOLDERS = sorted(path for path in (ROOT / "data/results").iterdir() if path.is_dir())
+WITHOUT_COMMIT = [f"v0.1/{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")]
+RESULTS = ROOT / "data/results"
+NAMES = sorted(path.parent.relative_to(RESULTS).as_posix() for path in RESULTS.rglob("record.json"))
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_record_is_its_experiments(folder):
-    record, experiment = read_record(folder), BY_NAME[folder.name]
+@pytest.mark.parametrize("name", NAMES)
+def test_a_record_is_its_experiments(name):
+    folder = RESULTS / name
+    record, experiment = read_record(folder), BY_NAME[name]
     assert record.recipe == experiment.recipe
-    assert folder.name in WITHOUT_COMMIT or re.fullmatch("[0-9a-f]{40}", record["commit"])
+    assert name in WITHOUT_COMMIT or re.fullmatch("[0-9a-f]{40}", record["commit"])
     for stored, result in zip(record["results"], record.results, strict=True):
         assert (stored["accuracy"], stored["ci95"]) == pytest.approx(result.estimate)
     text = (folder / "record.json").read_text()
@@ -39,17 +41,17 @@ def test_a_record_is_its_experiments(folder):
 def test_the_dissection_is_of_the_recorded_runs():
     for name in ("fan", "wpnet", "mcp", "mmbogec"):
         control = "protonet" if name == "wpnet" else f"{name}-control"
-        checksums = [recorded(f"{model}-cifar-fs")["weights_sha256"] for model in (name, control)]
-        assert measured("dissection")[name]["weights_sha256"] == checksums
+        checksums = [recorded(f"v0.1/{m}-cifar-fs")["weights_sha256"] for m in (name, control)]
+        assert measured("v0.1/dissection")[name]["weights_sha256"] == checksums
 
 
 def test_the_best_blend_is_the_best_on_validation_classes():
     def accuracy(label):
-        record = recorded(f"{label}-cifar-fs-val")
+        record = recorded(f"v0.1/{label}-cifar-fs-val")
         assert record.recipe.test_split == "val"
         return sum(result.accuracy for result in record.results)
 
-    mixtures = [label for label, (_, own) in BLENDS.items() if len(own["ideas"]) > 1]
+    mixtures = [label for label, ideas in BLENDS.items() if len(ideas) > 1]
     assert max(mixtures, key=accuracy) == BEST_BLEND
 
 
@@ -60,13 +62,13 @@ def test_every_claim_has_experiments_that_test_it():
 
 
 def test_every_experiment_has_its_own_name_and_a_valid_recipe():
-    assert len(BY_NAME) == len(EXPERIMENTS)
+    assert len({experiment.name for experiment in EXPERIMENTS}) == len(EXPERIMENTS)
     for experiment in EXPERIMENTS:
         assert experiment.recipe.tests
 
 
 def test_no_width_is_favoured_by_its_temperature():
-    for experiment in EXPERIMENTS:
+    for experiment in BY_NAME.values():
         recipe = experiment.recipe
         if (recipe.method, recipe.scale) != ("mmbogec", "standard"):
             continue

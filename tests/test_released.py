@@ -95,7 +95,9 @@ def test_an_unfinished_run_ends_as_it_would_have_then(tmp_path):
         ("--pretrain.steps", "2", "pretrain"),
     ],
 )
-def test_a_flag_that_contradicts_the_folder_is_refused(name, flag, value, message, tmp_path, capsys):
+def test_a_flag_that_contradicts_the_folder_is_refused(
+    name, flag, value, message, tmp_path, capsys
+):
     folder = copy_of(name, tmp_path)
     before = contents(folder)
     assert main([*probe.COMMAND, "--out", str(folder), flag, value]) == 2

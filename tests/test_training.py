@@ -163,12 +163,14 @@ def test_schedules_by_hand():
     halving = Stage(steps=100, lr=1.0, schedule="halving", halve_every=10)
     assert [halving.learning_rate(step) for step in (0, 9, 10, 25)] == [1, 1, 0.5, 0.25]
     assert Stage(steps=100, lr=1.0).learning_rate(50) == pytest.approx(0.5)
+    linear = Stage(steps=100, lr=1.0, muon_lr=2.0, schedule="linear")
+    assert (linear.learning_rate(75), linear.learning_rate(75, "muon_lr")) == (0.25, 0.5)
     assert [s for s in range(1, 11) if Stage(10, validations=3).validates_after(s)] == [4, 7, 10]
 
 
 @pytest.mark.parametrize(
     ("change", "spared"),
-    [({"test_split": "val"}, True), ({"lr": 0.01}, False), ({"temperature": 2}, False)],
+    [({"test_split": "val"}, True), ({"lr": 0.02}, False), ({"temperature": 2}, False)],
 )
 def test_runs_that_differ_only_in_their_test_train_once(tmp_path, change, spared):
     shared, recipe, said = tmp_path / "shared", tiny_recipe("protonet", **change), []

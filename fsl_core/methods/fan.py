@@ -2,17 +2,26 @@
 
 import math
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from ..backbones import Backbone, conv, output_shape, residual_stages, start_as_identity
+from ..backbones import Backbone, conv, output_shape, residual_stages
 from ..errors import choose
 from ..losses import Terms, classification
 from ..samplers import Episode
 from .protonet import ProtoNet, class_means
 
 REDUCTIONS = {"mean": torch.mean, "sum": torch.sum, "none": None}
+_BEYOND_THE_FEATURE_PATH = (
+    "bias",
+    "signed_bias",
+    "squared_error",
+    "error_weight",
+    "detach_target",
+    "temperature",
+)
 
 
 def feature_path(image_size: int, width: int, stem_stride: int) -> Backbone:
@@ -42,6 +51,8 @@ def bias_targets(features: Tensor, episode: Episode) -> Tensor:
 class FAN(ProtoNet):
     """Embeds an image as f - b, where b learns the feature's offset from its class's mean."""
 
+    ignored_by: ClassVar = {"pretrain": _BEYOND_THE_FEATURE_PATH}
+
     def __init__(
         self,
         image_size: int,
@@ -52,12 +63,9 @@ class FAN(ProtoNet):
         stem_stride: int = 2,
         error_weight: float = 1.0,
         temperature: float = 1.0,
-        identity_start: bool = True,
     ) -> None:
         width = 64 * (image_size // 16) ** 2
         super().__init__(feature_path(image_size, width, stem_stride), "euclidean", temperature)
-        if identity_start:
-            start_as_identity(self.backbone)
         self.bias_path = bias_path(signed_bias) if bias else None
         self.reduce = choose("squared_error", squared_error, REDUCTIONS)
         self.detach_target, self.error_weight = detach_target, error_weight

@@ -1,6 +1,7 @@
 """WPNet: prototypes that weigh each support by how close it lies to its classmates."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -49,6 +50,8 @@ def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) ->
 
 class WPNet(ProtoNet):
     """ProtoNet with distance-weighted prototypes and a triplet term."""
+
+    ignored_by: ClassVar = {"pretrain": ("weighting", "triplet_weight", "margin", "hinge")}
 
     def __init__(
         self,

@@ -48,10 +48,21 @@ def protonet(data: str, scale: str) -> Settings:
 
 
 def fan(data: str, scale: str) -> Settings:
-    settings = FULL_SIZE | {"weight_decay": 1e-4, "diagnostics": "ra"}
-    if _small(data, scale):
-        return settings | {"stem_stride": 2 if scale == "quick" else 1}
-    return settings | {"steps": _steps(data, scale) // 2}
+    settings = FULL_SIZE | {"weight_decay": 1e-4, "freeze_blocks": (), "diagnostics": "ra"}
+    if scale == "quick":
+        # On so few pixels, orthogonalising its 256-wide filters would take most of the time.
+        return settings | {"optimizer": "adam"}
+    # The ResNet learns slowly from a plain distance, so most of its steps are pre-training.
+    steps, batch = _steps(data, scale), shared_settings(data, scale)["ways"] * 6
+    return settings | {
+        "stem_stride": 1 if _small(data, scale) else 2,
+        "pretrain.steps": steps * 4 // 5,
+        "pretrain.batch_size": min(batch, 128),
+        "pretrain.lr": 0.01,
+        "train.steps": steps // 5,
+        "train.muon_lr": 0.02,
+        "train.lr": 1e-3,
+    }
 
 
 def mmbogec(data: str, scale: str) -> Settings:
@@ -97,7 +108,15 @@ def relation(data: str, scale: str) -> Settings:
 
 
 def maml(data: str, scale: str) -> Settings:
-    inner = {"inner_lr": 0.1, "inner_steps": 1, "test_inner_steps": 3}
+    # A step on the head changes a score by the rate times a feature's squared length.
+    features = 32 * (shared_settings(data, scale)["image_size"] // 16) ** 2
+    steps = 1 if scale == "quick" else 3
+    inner = {
+        "start": "zero_head",
+        "inner_lr": min(0.05, 6.4 / features),
+        "inner_steps": steps,
+        "test_inner_steps": 3 if scale == "quick" else 6,
+    }
     # Every layer is adapted to each task, so none is a fixed backbone.
     return _whole_tasks(data, scale) | inner | {"freeze_blocks": (), "class_loss": 0}
 

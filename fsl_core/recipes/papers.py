@@ -51,7 +51,6 @@ def fan(data: str, shots: int) -> Settings:
         "ways": 30 if shots == 1 else 20,
         "schedule": "cosine",
         "weight_decay": 1e-4,
-        "identity_start": False,
         "test_episodes": 2500,
         "diagnostics": "ra",
     }

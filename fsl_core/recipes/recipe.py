@@ -24,7 +24,6 @@ PRETRAIN = "pretrain"
 BEFORE_THE_OPTION: dict[str, dict[str, Any]] = {
     "cmtl": {"fusion_scale": 5.0, "tune_norm": "stored", "mixing": "one"},
     "dn4": {"scaling": "none"},
-    "fan": {"identity_start": False},
     "maml": {"start": "uniform"},
     "mcp": {"scaling": "none", "channel_attention": "unscaled"},
 }
