@@ -136,27 +136,43 @@ ABLATIONS: dict[str, Model] = {
 }
 # The default recipe, and the same with one thing changed. Where that changes a step's work, the
 # number of steps makes up for it.
-INGREDIENTS: dict[str, Model] = {
-    f"protonet-{label}": ("protonet", settings)
-    for label, settings in {
-        "default": {},
-        "adam": {"optimizer": "adam"},
-        "adamw": {"optimizer": "adamw", "weight_decay": 0.05},
-        "cosine": {"schedule": "cosine"},
-        "one-split": {"splits": 1, "one_shot_splits": 0},
-        "no-one-shot": {"one_shot_splits": 0},
-        "no-class-loss": {"class_loss": 0},
-        "unfrozen": {"freeze_blocks": "none", "steps": 470},
-        "unscaled": {"temperature": 1},
-        "crop": {"augment": "flip,crop"},
-        "pretrained": {"pretrain.steps": 280, "steps": 300},
-    }.items()
+_CHANGES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "adam": {"optimizer": "adam"},
+    "adamw": {"optimizer": "adamw", "weight_decay": 0.05},
+    "cosine": {"schedule": "cosine"},
+    "one-split": {"splits": 1, "one_shot_splits": 0},
+    "no-one-shot": {"one_shot_splits": 0},
+    "no-class-loss": {"class_loss": 0},
+    "unfrozen": {"freeze_blocks": "none", "steps": 470},
+    "unscaled": {"temperature": 1},
+    "crop": {"augment": "flip,crop"},
+    "pretrained": {"pretrain.steps": 280, "steps": 300},
 }
+INGREDIENTS: dict[str, Model] = {f"protonet-{n}": ("protonet", c) for n, c in _CHANGES.items()}
 INGREDIENTS_AT_84_PX: dict[str, Model] = {
     "protonet-default": ("protonet", {"steps": 300}),
     "protonet-full-size": ("protonet", {"steps": 170, "early_sizes": "none"}),
 }
-CHOICES: dict[str, Model] = {}
+# What the papers leave open is tried on validation classes, and each control gets as many tries.
+_FAN_TRIAL = {"pretrain.steps": 480, "train.steps": 120, "stem_stride": 2}
+CHOICES: dict[str, Model] = {
+    **{
+        f"mcp-{kind}": ("mcp", {"channel_attention": kind})
+        for kind in ("squeeze", "scaled", "unscaled")
+    },
+    "mcp-control-fixed": ("mcp", {"students": "none"}),
+    **{
+        f"mcp-control-{scaling}": ("mcp", {"students": "none", "scaling": scaling})
+        for scaling in ("none", "learned")
+    },
+    **{f"fan-weight-{w}": ("fan", _FAN_TRIAL | {"error_weight": w}) for w in (1, 10, 100)},
+    **{
+        f"fan-control-lr-{lr}": ("fan", _FAN_TRIAL | MAIN["fan-control"][1] | {"train.muon_lr": lr})
+        for lr in (0.005, 0.02, 0.08)
+    },
+    **{f"wpnet-lambda-{w}": ("wpnet", {"triplet_weight": w}) for w in (0.01, 0.1, 1)},
+}
 FAN_RIVALS = _plain("matching", "relation", "maml")
 BASELINES = FAN_RIVALS | _plain("baseline", "baseline++", "simpleshot", "gnn", "dn4")
 
@@ -171,6 +187,11 @@ CMTL: dict[str, Model] = {
         for first in ("compression", "softmax")
         for second in ("compression", "softmax")
     },
+}
+CMTL_CHOICES: dict[str, Model] = {
+    f"cmtl-{norm}-lr-{lr:.0e}": ("cmtl", {"tune_norm": norm, "tune_lr": lr, "targets": "none"})
+    for norm in ("task", "stored")
+    for lr in (1e-5, 1e-4, 1e-3)
 }
 # The baseline sees as many images as CMTL's first stage, and ProtoNet as many as both stages.
 CMTL_CONTROLS: dict[str, Model] = {
@@ -211,6 +232,7 @@ EXPERIMENTS = [
     *_runs(INGREDIENTS, "cifar-fs", "-val", steps=TRIAL_STEPS, **_TRIAL),
     *_runs(INGREDIENTS_AT_84_PX, "miniimagenet", "-val", **_TRIAL),
     *_runs(CHOICES, "cifar-fs", "-val", steps=TRIAL_STEPS, **_TRIAL),
+    *_runs(CMTL_CHOICES, "miniimagenet", "-val", test_split="val", test_episodes=30),
     *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", targets=SAMPLES),
     *_seeds(_ON_CUB, "cub", [0]),
     *_seeds(_ON_MINI, "miniimagenet", SEEDS[1:]),

@@ -79,7 +79,9 @@ def dn4(data: str, scale: str) -> Settings:
 
 
 def cmtl(data: str, scale: str) -> Settings:
-    both = FULL_SIZE | ONE_SPLIT | {"transfer.batch_size": 64, "test_ways": 5, "tune_blocks": 1}
+    # Tuning the last block on one draw of copies lets each task run the rest of the network once.
+    tuning = {"tune_blocks": 1, "redraw": False}
+    both = FULL_SIZE | ONE_SPLIT | tuning | {"transfer.batch_size": 64, "test_ways": 5}
     if scale == "quick":
         metric = {"metric.ways": 5, "metric.shots": 1, "metric.steps": 300, "graph_width": 24}
         test = {"targets": "digits", "test_episodes": 40, "validations": 4}
@@ -111,7 +113,7 @@ def maml(data: str, scale: str) -> Settings:
     # A step on the head changes a score by the rate times a feature's squared length.
     features = 32 * (shared_settings(data, scale)["image_size"] // 16) ** 2
     steps = 1 if scale == "quick" else 3
-    inner = {
+    inner: Settings = {
         "start": "zero_head",
         "inner_lr": min(0.05, 6.4 / features),
         "inner_steps": steps,
