@@ -14,7 +14,7 @@ dependencies:
   - scikit-learn>=1.5
   - scipy>=1.11
   - seaborn>=0.13
-  - timm>=1.0.16
+  - timm>=1.0.24
   - torchvision>=0.21
   - tqdm>=4.66
   - jupyter-book>=1.0.4,<2

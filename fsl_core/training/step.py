@@ -67,9 +67,9 @@ class Step:
         # A graph replays kernels and skips all Python, which only the package's own methods are
         # known to allow. A reader's subclass runs step by step.
         self._use_graph = cuda and type(method).__module__.startswith("fsl_core.")
-        if self.scaler.is_enabled() and stage.optimizer == "muon":
-            # Muon is not fused, so Python must decide whether to skip a step that overflowed.
-            self._use_graph = False
+        if muon := self.optimizers.get("muon_lr"):
+            # With a scaled loss, Python decides whether Muon steps. An older timm needs it always.
+            self._use_graph &= "capturable" in muon.defaults and not self.scaler.is_enabled()
         self._graph: torch.cuda.CUDAGraph | None = None
         self._phase = Phase(image_size=0, frozen_blocks=0, frozen_norm=False)
         self._calls = 0
