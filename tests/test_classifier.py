@@ -143,7 +143,7 @@ def test_an_omniglot_model_sees_dark_ink_as_it_was_trained():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "Upgrade fsl_core"),
+        ({"format": 99}, "Upgrade fsl_core"),
         ({"kind": None}, "not a fitted classifier"),
         ({"plan": {"timm": {"architecture": "local-dir:x", "input_size": 8}}}, "no architecture"),
     ],

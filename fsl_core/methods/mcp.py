@@ -107,7 +107,7 @@ class MCP(Method):
         neighbours: int = 3,
         scaling: str = "fixed",
         cosine_scale: float = 30.0,
-        channel_attention: str = "squeeze",
+        channel_attention: str = "scaled",
     ) -> None:
         super().__init__()
         self.backbone = descriptor_backbone(pools)
