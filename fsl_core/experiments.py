@@ -153,6 +153,8 @@ INGREDIENTS: dict[str, Model] = {f"protonet-{n}": ("protonet", c) for n, c in _C
 INGREDIENTS_AT_84_PX: dict[str, Model] = {
     "protonet-default": ("protonet", {"steps": 300}),
     "protonet-full-size": ("protonet", {"steps": 170, "early_sizes": "none"}),
+    "protonet-no-class-loss": ("protonet", {"steps": 300, "class_loss": 0}),
+    "protonet-more-class-loss": ("protonet", {"steps": 300, "class_loss": 3}),
 }
 # What the papers leave open is tried on validation classes, and each control gets as many tries.
 _FAN_TRIAL = {"pretrain.steps": 480, "train.steps": 120, "stem_stride": 2}

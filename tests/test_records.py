@@ -9,7 +9,7 @@ import torch
 from helpers import ROOT
 from scipy import stats
 
-from fsl_core import Protocol, Record, Result, read_record, recorded
+from fsl_core import Protocol, Record, Result, make_recipe, read_record, recorded
 from fsl_core.book import verdicts
 from fsl_core.book.claims import BEST_BLEND, BLENDS, CLAIMS
 from fsl_core.book.reports import measured
@@ -36,6 +36,11 @@ def test_a_record_is_its_experiments(name):
     assert (folder / "weights.safetensors").exists() == experiment.weights
     if experiment.weights:
         assert sum(p.numel() for p in record.load_method().parameters()) == record["parameters"]
+
+
+def test_the_headline_is_the_default_recipe():
+    headline = recorded("protonet-miniimagenet").recipe.override(diagnostics="none")
+    assert headline == make_recipe("protonet", "miniimagenet")
 
 
 def test_the_dissection_is_of_the_recorded_runs():
@@ -131,6 +136,9 @@ def test_the_readmes_figures_are_the_records():
     assert len(rows) == len(re.findall(r"^\|.*\d ±", readme, re.M)) > 0
     for name, *figures in rows:
         assert figures == [str(recorded(name).result(shots).estimate) for shots in (1, 5)]
+        record = recorded(name)
+        work = record["steps"] * record["operations_per_step"] / 1e12
+        assert f"{work:.0f} TFLOP, {record['train_seconds'] / 60:.0f} min" in readme
     accuracy = measured("own-images")["data"]["cropdisease-sample"]["accuracy"][0]
     assert f"{accuracy:.0%} of the rest" in readme
     report = measured("speed-cpu")

@@ -52,5 +52,5 @@ class RelationNet(Method):
         scores, labels = self.score_episode(self.embed(episode.images), episode)
         terms = classification(scores, labels)
         if self.use_mse:
-            terms["loss"] = F.mse_loss(scores.sigmoid(), F.one_hot(labels, episode.ways).float())
+            terms["loss"] = F.mse_loss(scores.sigmoid(), F.one_hot(labels, scores.shape[1]).float())
         return terms
