@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, mode
+from statistics import fmean
 from typing import Any
 
 from ..recipes.recipe import as_text
@@ -123,13 +123,13 @@ def compare(records: Mapping[str, Record], control: str = "", sizes: bool = Fals
     return table(rows, _note(records, control))
 
 
-def _own_settings(name: str, others: Iterable[str]) -> Code:
-    """Return a run's settings that differ from the commonest among the same method's `others`."""
-    own, *rest = (experiments()[each].recipe for each in (name, *others))
-    kin = [recipe.settings() for recipe in rest if recipe.method == own.method]
+def _own_settings(name: str, setting: str) -> Code:
+    """Return how a run's settings differ from those of its method's plain run in `setting`."""
+    own = experiments()[name].recipe
+    plain = experiments()[experiment_name(own.method, setting)].recipe.settings()
     pairs = []
     for key, value in own.settings().items():
-        if key != "diagnostics" and value != mode(each.get(key) for each in kin):
+        if key != "diagnostics" and value != plain[key]:
             shown = json.dumps(as_text(value)) if isinstance(value, str | tuple) else value
             pairs.append(f"{key}={shown}")
     return Code(", ".join(pairs))
@@ -150,7 +150,7 @@ def recorded_runs(
         row = {"Run": label}
         if label in records:
             row |= _row(records[label], records.get(control), sizes)
-        rows.append(row | ({"Settings": _own_settings(name, wanted.values())} if settings else {}))
+        rows.append(row | ({"Settings": _own_settings(name, setting)} if settings else {}))
     missing = [name for label, name in wanted.items() if label not in records]
     note = _note(records, control, missing)
     return table(rows, note) if records or settings else Markdown(f"*{_escaped(note)}*")

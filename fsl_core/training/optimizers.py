@@ -1,5 +1,6 @@
 """The optimisers that a stage can name."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from unittest.mock import patch
 import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
+from tqdm import TqdmWarning
 
 from ..devices import half_precision
 from .stage import Stage
@@ -46,7 +48,10 @@ def _elementwise(parameters: list[nn.Parameter], stage: Stage, device: torch.dev
 
 def _muon(filters: list[nn.Parameter], stage: Stage) -> Optimizer:
     # timm takes seconds to import, and only training needs it.
-    from timm.optim import Muon
+    with warnings.catch_warnings():
+        # In a notebook, its import asks for progress widgets that we do not use.
+        warnings.simplefilter("ignore", TqdmWarning)
+        from timm.optim import Muon
 
     return Muon(
         [{"params": filters, "use_muon": True}],
