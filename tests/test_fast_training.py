@@ -182,7 +182,9 @@ def test_pretraining_reaches_any_methods_backbone(name):
     [("fan", {"bias": False, "squared_error": "none"}), ("wpnet", {"weighting": "none"})],
 )
 def test_a_method_and_its_control_pretrain_once(name, control, tmp_path):
-    recipe, said = tiny_recipe(name, steps=2, optimizer="adam", **{"pretrain.steps": 2}), []
+    # In bfloat16, a ResNet's gradients on such small images do not repeat exactly.
+    settings = {"steps": 2, "optimizer": "adam", "mixed_precision": False, "pretrain.steps": 2}
+    recipe, said = tiny_recipe(name, **settings), []
     run(recipe, tmp_path / "first", shared=tmp_path, device="cpu")
     recipe = recipe.override(**control)
     sharing = run(recipe, tmp_path / "second", shared=tmp_path, device="cpu", log=said.append)

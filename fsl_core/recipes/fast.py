@@ -83,7 +83,12 @@ def cmtl(data: str, scale: str) -> Settings:
     tuning = {"tune_blocks": 1, "redraw": False}
     both = FULL_SIZE | ONE_SPLIT | tuning | {"transfer.batch_size": 64, "test_ways": 5}
     if scale == "quick":
-        metric = {"metric.ways": 5, "metric.shots": 1, "metric.steps": 300, "graph_width": 24}
+        metric: Settings = {
+            "metric.ways": 5,
+            "metric.shots": 1,
+            "metric.steps": 300,
+            "graph_width": 24,
+        }
         test = {"targets": "digits", "test_episodes": 40, "validations": 4}
         return both | metric | test | {"backbone": "conv4"}
     # The metric branch starts from the transfer branch's backbone, which it should only adjust.

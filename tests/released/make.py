@@ -1,6 +1,8 @@
 """Write the files in this folder. Run it with commit cca053c's `fsl_core` on PYTHONPATH."""
 
 import json
+import os
+import tempfile
 from pathlib import Path
 
 import probe
@@ -13,6 +15,8 @@ HERE = Path(__file__).parent
 SHIPPED = ["protonet-omniglot", *(f"{m}-cifar-fs" for m in ("protonet", "wpnet", "mmbogec", "mcp"))]
 assert provenance.commit().startswith("cca053c")
 
+os.environ["FSL_DATA_DIR"] = tempfile.mkdtemp()
+probe.write_shades(Path(os.environ["FSL_DATA_DIR"]))
 main([*probe.COMMAND, "--out", str(HERE / "finished")])
 main([*probe.COMMAND, "--out", str(HERE / "unfinished"), "--time-limit", "0"])
 (HERE / "unfinished/.lock").unlink(missing_ok=True)

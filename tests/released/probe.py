@@ -5,12 +5,13 @@ import zlib
 
 import numpy as np
 import torch
+from PIL import Image
 
 from fsl_core import Episode
 
 # The run that `finished/` holds, and that `unfinished/` holds the first step of.
 COMMAND = [
-    *("run", "mmbogec", "--data", "glyphs", "--scale", "quick", "--device", "cpu"),
+    *("run", "mmbogec", "--data", "shades", "--scale", "quick", "--device", "cpu"),
     *("--width", "2", "--image-size", "16", "--steps", "6", "--mixed-precision", "false"),
     *("--val-episodes", "10", "--test-episodes", "20", "--validations", "1"),
 ]
@@ -19,6 +20,16 @@ COMMAND = [
 def uniform(name, *shape):
     bits = np.random.PCG64(zlib.crc32(name.encode())).random_raw(shape)
     return torch.tensor(np.asarray(bits) * 2.0**-64)
+
+
+def write_shades(data_dir):
+    """Write the runs' data. Unlike `glyphs` or a PNG, its bytes are the same on every machine."""
+    for label in range(20):
+        folder = data_dir / "shades" / f"class{label:02}"
+        folder.mkdir(parents=True)
+        pixels = 55 * uniform(f"colour{label}", 3) + 200 * uniform(f"noise{label}", 20, 16, 16, 3)
+        for number, image in enumerate(pixels.byte().numpy()):
+            Image.fromarray(image).save(folder / f"{number}.bmp")
 
 
 def photos(count):
