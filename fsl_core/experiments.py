@@ -232,7 +232,7 @@ EXPERIMENTS = [
     *_seeds(MAIN | SAME_WORK, "cifar-fs", [0]),
     *_runs(_plain("protonet"), "cifar-fs", "-third", steps=THIRD_STEPS),
     *_runs(INGREDIENTS, "cifar-fs", "-val", steps=TRIAL_STEPS, **_TRIAL),
-    *_runs(INGREDIENTS_AT_84_PX, "miniimagenet", "-val", **_TRIAL),
+    *_runs(INGREDIENTS_AT_84_PX, "miniimagenet", "-val", muon_decay=0.03, **_TRIAL),
     *_runs(CHOICES, "cifar-fs", "-val", steps=TRIAL_STEPS, **_TRIAL),
     *_runs(CMTL_CHOICES, "miniimagenet", "-val", test_split="val", test_episodes=30),
     *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", targets=SAMPLES),

@@ -41,13 +41,13 @@ HANDWRITING: Settings = {
 }
 SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",), "class_loss": 1.0}
 PHOTOS: Settings = {
-    "steps": 8000,
+    "steps": 14000,
     "ways": 20,
     "augment": ("flip", "shift"),
     "early_sizes": (48, 48, 64),
     "class_loss": 1.0,
     # The longer a run, the more slowly it should forget.
-    "muon_decay": 0.03,
+    "muon_decay": 0.02,
     "freeze_blocks": (0.1,),
     "validations": 8,
 }
