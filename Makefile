@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Beyond `quick`, the chapters are executed and built in a copy.
 SOURCE := $(if $(filter-out quick,$(SCALE)),_build/$(SCALE),.)
 
-.PHONY: install book test bench
+.PHONY: install book tables test bench
 
 install: .venv/.installed
 
@@ -17,6 +17,9 @@ ifdef SCALE
 	$(BIN)/python tools/execute_chapters.py $(SCALE) $(CHAPTERS)
 endif
 	$(BIN)/jupyter-book build --all --warningiserror --keep-going $(SOURCE)
+
+tables: install
+	$(BIN)/python tools/refresh_tables.py
 
 test: install
 	$(BIN)/ruff check

@@ -8,7 +8,6 @@ dependencies:
   - pandas>=2.1
   - pillow>=10.3
   - pillow-heif>=0.18
-  - pyarrow>=15
   - pytorch>=2.6
   - safetensors>=0.4.3
   - scikit-learn>=1.5

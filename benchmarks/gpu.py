@@ -6,6 +6,7 @@ The images are noise of miniImageNet's size, since their content does not change
 import argparse
 import json
 import time
+import traceback
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from fsl_core import Evaluator, ImageSet, Method, Recipe, Stage, make_recipe
 from fsl_core.devices import describe
 from fsl_core.provenance import commit, versions
 from fsl_core.recipes.catalogue import CATALOGUE
+from fsl_core.runs import trained_part
 from fsl_core.training.feed import feed
 from fsl_core.training.step import WARM_UP_STEPS, Step, on_device
 
@@ -46,10 +48,10 @@ def measure(recipe: Recipe, steps: int = 20, compile: bool = False) -> list[dict
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     for stage in recipe.stages:
-        part = method.stage(stage.name)
+        part = trained_part(method, stage.name, 64, size)
         assert part is not None
         seconds = step_seconds(part, stage, data, steps, compile)
-        images = stage.batch_size or stage.ways * (stage.shots + stage.queries)
+        images = stage.batch_size or stage.tasks * stage.ways * (stage.shots + stage.queries)
         row = {"method": recipe.method, "stage": stage.name, "images": images, "steps": stage.steps}
         rows.append(row | {"compiled": compile, "milliseconds": round(1000 * seconds, 2)})
     # CMTL tunes a network for every task, and the others fill at least one batch of tasks.
@@ -58,21 +60,34 @@ def measure(recipe: Recipe, steps: int = 20, compile: bool = False) -> list[dict
     return [row | {"peak_gib": round(torch.cuda.max_memory_allocated() / 2**30, 1)} for row in rows]
 
 
+def write_report(cases: list[tuple[Recipe, int, bool]], out: Path) -> None:
+    """Measure each (recipe, steps, compile), and save as we go, so that a failure loses one."""
+    rows: list[dict[str, Any]] = []
+    for recipe, steps, compile in cases:
+        try:
+            rows += measure(recipe, steps, compile)
+        except Exception:
+            traceback.print_exc()
+            continue
+        print(rows[-1], flush=True)
+        report = {"device": describe(CARD), "versions": versions(), "commit": commit()}
+        out.write_text(json.dumps(report | {"rows": rows}, indent=1) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("data/results/speed-gpu.json"))
-    total = torch.cuda.get_device_properties(CARD).total_memory
     out = parser.parse_args().out
+    total = torch.cuda.get_device_properties(CARD).total_memory
     torch.cuda.set_per_process_memory_fraction(min(1.0, ALLOWED_BYTES / total))
     five_way = make_recipe("protonet", "miniimagenet", "paper", ways=5, steps=60_000)
-    rows = measure(five_way, steps=1000)
-    for name, entry in CATALOGUE.items():
-        if entry.stages:
-            rows += measure(make_recipe(name, "miniimagenet", "paper"))
-            print(rows[-1], flush=True)
-    rows += measure(five_way, steps=1000, compile=True)
-    report = {"device": describe(CARD), "versions": versions(), "commit": commit(), "rows": rows}
-    out.write_text(json.dumps(report, indent=1) + "\n")
+    papers = [name for name, entry in CATALOGUE.items() if entry.stages]
+    cases = [
+        (five_way, 1000, False),
+        *((make_recipe(name, "miniimagenet", "paper"), 20, False) for name in papers),
+        (five_way, 1000, True),
+    ]
+    write_report(cases, out)
 
 
 if __name__ == "__main__":

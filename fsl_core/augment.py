@@ -18,6 +18,10 @@ NOISE_WIDTH = 6
 def _resample(images: Tensor, linear: Tensor, offset: Tensor, mode: str, padding: str) -> Tensor:
     affine = torch.cat([torch.eye(2, device=images.device) + linear, offset[..., None]], dim=2)
     grid = F.affine_grid(affine, list(images.shape), align_corners=False)
+    if padding == "border":
+        # MPS lacks this padding before torch 2.13. Stopping at the last pixel's centre is the same.
+        edge = 1 - 1 / images.shape[-1]
+        grid, padding = grid.clamp(-edge, edge), "zeros"
     return F.grid_sample(images, grid, mode, padding, align_corners=False)
 
 

@@ -10,7 +10,9 @@ from .errors import FewShotError
 
 def pick_device(device: str | torch.device | None = None) -> torch.device:
     """Return the named device, or else the best at hand: CUDA, then MPS, then the CPU."""
-    usable = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    # In torch 2.6, MPS can neither solve a linear system nor shrink an image smoothly.
+    mps = torch.mps.is_available() and torch.__version__ >= "2.7"
+    usable = {"cuda": torch.cuda.is_available(), "mps": mps, "cpu": True}
     present = [kind for kind, available in usable.items() if available]
     if device is not None and str(device).partition(":")[0] not in present:
         raise FewShotError(
@@ -37,7 +39,11 @@ def prefers_winograd(device: torch.device) -> bool:
 
 def spare_bytes(device: torch.device) -> int:
     """Return how much data to keep on `device`, leaving room for the network's activations."""
-    return torch.cuda.mem_get_info(device)[0] // 3 if device.type == "cuda" else 4 * 2**30
+    if device.type != "cuda":
+        return 4 * 2**30
+    # The driver counts what torch keeps in its cache as used, though torch can use it again.
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return (torch.cuda.mem_get_info(device)[0] + cached) // 3
 
 
 def describe(device: torch.device) -> str:

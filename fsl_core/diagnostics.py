@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from .augment import shrink
+from .cuda import seeded
 from .data import ImageSet, as_input
 from .evaluation import Evaluator
 from .methods import Method, class_means
@@ -37,6 +38,14 @@ class Subject:
     device: torch.device
 
 
+def _convolution_backward(
+    gradient: torch.Size, images: torch.Size, filters: torch.Size, *rest: Any, **named: Any
+) -> int:
+    """Each gradient costs what the convolution did. torch's own count overlooks groups."""
+    of_images, of_filters, _ = rest[-1]
+    return 2 * gradient.numel() * filters[1:].numel() * (of_images + of_filters)
+
+
 def operations(method: Method, data: ImageSet, stage: Stage, device: torch.device) -> int:
     """Count the mean step's floating-point operations in convolutions and matrix products."""
     objective = Objective(copy.deepcopy(method), stage, data).to(device).train()
@@ -47,7 +56,9 @@ def operations(method: Method, data: ImageSet, stage: Stage, device: torch.devic
     for phase, steps in phases.items():
         phase.freeze(objective.method)
         batch = shrink(images, phase.image_size)
-        with FlopCounterMode(display=False) as counter, torch.random.fork_rng(devices=[]):
+        formulas = {torch.ops.aten.convolution_backward: _convolution_backward}
+        counter = FlopCounterMode(display=False, custom_mapping=formulas)
+        with counter, seeded(0, device):
             objective(batch, classes)["loss"].backward()
         total += steps * counter.get_total_flops()
     return total // stage.steps

@@ -13,6 +13,10 @@ class FewShotError(ValueError):
 class OutOfTime(Exception):
     """The time limit passed. Progress is saved, and the same call carries on from there."""
 
+    def __init__(self, message: str, steps_left: int = 0) -> None:
+        super().__init__(message)
+        self.steps_left = steps_left
+
 
 def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
     """Return `choices[name]`, or fail with the list of names that would work."""

@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
+from .cuda import true_float32
 from .data import ImageSet, as_input
 from .devices import pick_device, spare_bytes
 from .errors import FewShotError, OutOfTime
@@ -50,8 +51,7 @@ class Evaluator:
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        flags = torch.backends.cudnn.flags(enabled=True, allow_tf32=not self.exact)
-        with torch.no_grad(), flags:
+        with torch.no_grad(), true_float32(self.device) if self.exact else nullcontext():
             yield
 
     def _embed(self, rows: Tensor) -> Tensor:
@@ -88,7 +88,12 @@ class Evaluator:
         return torch.stack([(scores.argmax(-1) == truth).sum(1), losses.mean(1)], dim=1).cpu()
 
     def _score_all(
-        self, sampler: EpisodeSampler, episodes: range, file: Path | None, deadline: float
+        self,
+        sampler: EpisodeSampler,
+        episodes: range,
+        file: Path | None,
+        deadline: float,
+        save_gap: float,
     ) -> dict[str, Tensor]:
         """Return `_score`'s marks for a range of episodes, keeping those finished in `file`."""
         # One table, filled in place. Small pieces kept between the large batches would stop the
@@ -98,6 +103,7 @@ class Evaluator:
         if file and file.exists():
             saved, info = load_tensors(file, "Delete it to score those episodes again.")
             table, known = {name: saved[name] for name in info["variants"]}, info["finished"]
+        gap = max(save_gap, SAVE_SECONDS)
         values_per_task = len(sampler.labels) * self._shape.numel()
         at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
         with tqdm(total=len(episodes), initial=known, unit="task", leave=False, delay=2) as bar:
@@ -108,7 +114,7 @@ class Evaluator:
                 known += count
                 bar.update(count)
                 now, finished = time.monotonic(), start + count == episodes.stop
-                if file and (finished or now > min(deadline, saved_at + SAVE_SECONDS)):
+                if file and (finished or now > min(deadline, saved_at + gap)):
                     save_tensors(file, table, {"variants": list(table), "finished": known})
                     saved_at = now
                 if now > deadline and not finished:
@@ -121,6 +127,7 @@ class Evaluator:
         progress: Path | None = None,
         deadline: float = math.inf,
         rank: Rank = ALONE,
+        save_gap: float = 0.0,
     ) -> dict[str, Result]:
         """Return the result of each of the method's variants under one protocol.
 
@@ -134,7 +141,8 @@ class Evaluator:
         file = (
             progress / f"test-{identity}-{mine.start}-{mine.stop}.safetensors" if progress else None
         )
-        shares = [s for s in rank.gather(self._score_all(sampler, mine, file, deadline)) if s]
+        scored = self._score_all(sampler, mine, file, deadline, save_gap)
+        shares = [share for share in rank.gather(scored) if share]
         done = {name: torch.cat([share[name] for share in shares]) for name in shares[0]}
         data, results = self.data, {}
         source = f"{data.name}/{data.split}" if data.split in ("train", "val") else data.name

@@ -1,10 +1,11 @@
 """The experiments that the book reports, most valuable first.
 
-A name is "<model>-<data>", followed by "-seed<n>", "-short", "-val" or "-paper-<k>shot".
+A name is "<model>-<data>", followed by "-seed<n>", "-short", "-val", "-reduced" or
+"-paper-<k>shot".
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .recipes import Recipe, changed_settings, make_recipe
@@ -23,7 +24,10 @@ SAMPLES = ("eurosat-sample", "cropdisease30-sample", "isic-sample", "chestx-samp
 
 @dataclass(frozen=True)
 class Experiment:
-    """One recorded run. `weights` marks the headline runs, whose weights are kept too."""
+    """One recorded run. `weights` marks the headline runs, whose weights are kept too.
+
+    The scale "reduced" trains a paper's own architecture by the `standard` recipe.
+    """
 
     name: str
     method: str
@@ -35,7 +39,15 @@ class Experiment:
     @property
     def recipe(self) -> Recipe:
         """The full settings."""
+        if self.scale == "reduced":
+            fast = make_recipe(self.method, self.data, "standard", **self.overrides)
+            return replace(fast, scale="paper")
         return make_recipe(self.method, self.data, self.scale, **self.overrides)
+
+    @property
+    def needs_gpu(self) -> bool:
+        """Whether it would take days on a CPU."""
+        return self.scale in ("paper", "reduced")
 
 
 def _plain(*methods: str) -> dict[str, Model]:
@@ -63,10 +75,17 @@ def _seeds(
     return [experiment for group in groups for experiment in group]
 
 
-def _paper(models: dict[str, Model], *data: str, **shared: Any) -> list[Experiment]:
-    cases = [(name, k) for name in data for k in (1, 5)]
+def _paper(
+    models: dict[str, Model], *data: str, shots: tuple[int, ...] = (5, 1), **shared: Any
+) -> list[Experiment]:
+    cases = [(name, k) for name in data for k in shots]
     groups = (_runs(models, d, f"-paper-{k}shot", "paper", shots=k, **shared) for d, k in cases)
     return [experiment for group in groups for experiment in group]
+
+
+def _reduced(models: dict[str, Model], data: str, seed: int = 0) -> list[Experiment]:
+    suffix = f"-reduced-seed{seed}" if seed else "-reduced"
+    return _runs(models, data, suffix, "reduced", seed=seed)
 
 
 def earlier_experiments() -> list[Experiment]:
@@ -82,6 +101,7 @@ def earlier_experiments() -> list[Experiment]:
 
 WITH_WEIGHTS = {
     *(f"protonet-miniimagenet-paper-{k}shot" for k in (1, 5)),
+    *(f"{label}-miniimagenet-reduced" for label in ("mcp", "mcp-control")),
     *(f"protonet-{data}" for data in ("omniglot", "cifar-fs")),
     *(f"{label}-miniimagenet" for label in ("protonet", "wpnet", "mmbogec", "mcp")),
 }
@@ -178,17 +198,18 @@ CHOICES: dict[str, Model] = {
 FAN_RIVALS = _plain("matching", "relation", "maml")
 BASELINES = FAN_RIVALS | _plain("baseline", "baseline++", "simpleshot", "gnn", "dn4")
 
+_CMTL_LOSSES: dict[str, Model] = {
+    f"cmtl-{first}-{second}": (
+        "cmtl",
+        {"metric": "none", "pretrain_loss": first, "head_loss": second, "diagnostics": "tsne"},
+    )
+    for first in ("compression", "softmax")
+    for second in ("compression", "softmax")
+}
 CMTL: dict[str, Model] = {
     "cmtl": ("cmtl", {"diagnostics": "tsne,transform_pairs"}),
     "cmtl-pro": ("cmtl", {"metric": "protonet"}),
-    **{
-        f"cmtl-{first}-{second}": (
-            "cmtl",
-            {"metric": "none", "pretrain_loss": first, "head_loss": second, "diagnostics": "tsne"},
-        )
-        for first in ("compression", "softmax")
-        for second in ("compression", "softmax")
-    },
+    **_CMTL_LOSSES,
 }
 CMTL_CHOICES: dict[str, Model] = {
     f"cmtl-{norm}-lr-{lr:.0e}": ("cmtl", {"tune_norm": norm, "tune_lr": lr, "targets": "none"})
@@ -225,8 +246,78 @@ _FAN_PAPER = _only(_PAPER, "fan", "fan-control") | {
 _MAIN_CMTL = _only(CMTL, "cmtl", "cmtl-pro") | CMTL_CONTROLS
 _TRIAL: dict[str, Any] = {"test_split": "val", "validations": 1, "diagnostics": "none"}
 
+# Each paper's own architecture and its control, cut to a minute or two of an H100.
+_RESNET12 = {
+    "backbone": "resnet12",
+    "temperature": 64,
+    "class_loss": 0,
+    "freeze_blocks": (),
+    "muon_decay": 0.05,
+    "validations": 4,
+    "pretrain.steps": 8000,
+    "pretrain.muon_lr": 0.05,
+    "train.steps": 1000,
+    "train.early_sizes": (),
+    "train.muon_lr": 0.005,
+    "train.lr": 1e-3,
+}
+_WIDE = {"width": 64, "plain_width": 64, "steps": 6000, "muon_decay": 0.05}
+_TWO_POOLS = {"pools": 2, "neighbours": 1, "steps": 5000, "muon_decay": 0.05, "test_episodes": 600}
+_RESNET10 = {"backbone": "resnet10", "image_size": 128, "targets": SAMPLES, "test_shots": 5}
+_RESNET10 |= {"test_episodes": 50, "validations": 2}
+REAL_SIZE: dict[str, Model] = {
+    "fan": ("fan", {}),
+    "fan-control": MAIN["fan-control"],
+    "wpnet": ("wpnet", _RESNET12),
+    "wpnet-control": ("wpnet", _RESNET12 | _PAPER_CONTROLS["wpnet-control"][1]),
+    "mmbogec": ("mmbogec", _WIDE | {"temperature": 1600}),
+    "mmbogec-control": ("mmbogec", _WIDE | {"layers": "none", "temperature": 200}),
+    "mcp": ("mcp", _TWO_POOLS),
+    "mcp-control": ("mcp", _TWO_POOLS | {"students": "none"}),
+    "cmtl": ("cmtl", _RESNET10 | {"tune_blocks": 5, "redraw": True}),
+    # Plain transfer: the same network and pre-training, with none of CMTL's three ideas.
+    "cmtl-control": (
+        "cmtl",
+        _RESNET10 | {"metric": "none", "pretrain_loss": "linear", "head_loss": "linear"},
+    ),
+}
+_CMTL_AT_1_SHOT: dict[str, Model] = {
+    f"{label}-1shot": (method, own | {"test_shots": 1})
+    for label, (method, own) in _only(REAL_SIZE, "cmtl", "cmtl-control").items()
+}
+
+# Together these fit 20 minutes of an H100, and give every chapter a record from a GPU.
+FIRST_ON_A_GPU = [
+    *_paper(_plain("protonet"), "miniimagenet", shots=(5,)),
+    *_reduced(REAL_SIZE, "miniimagenet"),
+]
+_LATER_ON_A_GPU = [
+    *_paper(_plain("protonet"), "miniimagenet", shots=(1,)),
+    *_reduced(_CMTL_AT_1_SHOT, "miniimagenet"),
+    # The papers' full lengths, shortest first.
+    *_paper(_FAN_PAPER, "miniimagenet"),
+    *_paper(_only(_PAPER, "wpnet", "wpnet-control"), "miniimagenet"),
+    *_paper(_GROUPS, "miniimagenet"),
+    *_paper(_only(_PAPER, "mcp", "mcp-control"), "miniimagenet"),
+    *_paper(_only(CMTL, "cmtl", "cmtl-pro"), "miniimagenet"),
+    *_paper(_FAN_PAPER | _only(_PAPER, "wpnet", "wpnet-control"), "cub"),
+    *(each for seed in SEEDS[1:] for each in _reduced(REAL_SIZE, "miniimagenet", seed)),
+    # The ablations, the rivals and the other data sets.
+    *_paper(_only(_PAPER, *(f"mmbogec-{d}" for d in OTHER_DISTANCES)), "miniimagenet"),
+    *_paper(_PAPER_LAYERS, "miniimagenet"),
+    *_paper(_only(_PAPER, "mcp-position", "mcp-channel", "mcp-no-kl"), "miniimagenet"),
+    *_paper(_CMTL_LOSSES, "miniimagenet"),
+    *_paper(_FAN_PAPER, "cifar-fs", "caltech256"),
+    *_paper(FAN_RIVALS, *_FAN_DATA, image_size=84, test_episodes=2500),
+    *_paper(_GROUPS | _plain("protonet"), "omniglot"),
+    *_paper(_TWENTY_WAYS, "omniglot", ways=20, test_ways=20),
+    *_paper(FAN_RIVALS, "omniglot", queries=5, augment="none"),
+    *_paper(_only(_PAPER, "mcp", "mcp-control"), "tieredimagenet"),
+]
+
 EXPERIMENTS = [
-    *_paper(_plain("protonet"), "miniimagenet"),
+    *FIRST_ON_A_GPU,
+    *_LATER_ON_A_GPU,
     *_seeds(_ON_MINI, "miniimagenet", [0]),
     *_runs(_plain("protonet", "mmbogec"), "omniglot"),
     *_seeds(MAIN | SAME_WORK, "cifar-fs", [0]),
@@ -245,16 +336,4 @@ EXPERIMENTS = [
     *_runs(BASELINES | _plain("pretrained"), "cifar-fs"),
     *_runs(BASELINES, "miniimagenet"),
     *_runs(BASELINES, "cub"),
-    *_paper(_FAN_PAPER, *_FAN_DATA),
-    *_paper(_only(_PAPER, "wpnet", "wpnet-control"), "miniimagenet", "cub"),
-    *_paper(_GROUPS, "miniimagenet", "omniglot"),
-    *_paper(_TWENTY_WAYS, "omniglot", ways=20, test_ways=20),
-    *_paper(_only(_PAPER, *(f"mmbogec-{d}" for d in OTHER_DISTANCES)), "miniimagenet"),
-    *_paper(_PAPER_LAYERS, "miniimagenet"),
-    *_paper(FAN_RIVALS, *_FAN_DATA, image_size=84, test_episodes=2500),
-    *_paper(_plain("protonet"), "omniglot"),
-    *_paper(FAN_RIVALS, "omniglot", queries=5, augment="none"),
-    *_paper(CMTL, "miniimagenet"),
-    *_paper(_only(_PAPER, "mcp", "mcp-control"), "miniimagenet", "tieredimagenet"),
-    *_paper(_only(_PAPER, "mcp-position", "mcp-channel", "mcp-no-kl"), "miniimagenet"),
 ]

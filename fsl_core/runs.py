@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from . import provenance, warm_start
 from .data import ImageSet, load
 from .devices import describe, pick_device
 from .diagnostics import DIAGNOSTICS, Subject, operations
-from .errors import FewShotError, choose
+from .errors import FewShotError, OutOfTime, choose
 from .evaluation import Evaluator
 from .methods import Method
 from .methods.pretraining import Pretraining
@@ -23,7 +23,7 @@ from .recipes.recipe import PRETRAIN, method_is_sized
 from .records import FORMAT, Record, class_fingerprints, find_record, without_classes
 from .run_folder import RunFolder, stored_config
 from .samplers import EpisodeSampler
-from .training import Progress, train
+from .training import Progress, Stage, train
 from .training.checkpoint import require_same_run
 from .training.phase import first_blocks
 
@@ -45,13 +45,15 @@ def run(
     time_limit: float = math.inf,
     device: str | torch.device | None = None,
     compile: bool = False,
+    graphs: bool = True,
+    save_gap: float = 0.0,
     log: Callable[[str], None] = lambda message: None,
 ) -> Run:
     """Train and test a recipe. With `out`, save there, and resume or reload the same run.
 
     `kind` is a subclass to train in place of the recipe's method. After `time_limit` seconds
     the run is saved and `OutOfTime` is raised. Saved runs that are given one `shared` folder
-    train a stage that they have in common only once.
+    train a stage that they have in common only once. `graphs` and `save_gap` are `train`'s.
     """
     deadline, device = time.monotonic() + time_limit, pick_device(device)
     # Read now, since the checkout may move on during a long run.
@@ -93,13 +95,16 @@ def run(
             return Run(finished.load_method(), finished)
         stages = {}
         for stage in recipe.stages:
-            if (part := _part(method, stage.name, classes, size)) is None:
+            if (part := trained_part(method, stage.name, classes, size)) is None:
                 continue
             log(f"Training {type(part).__name__} for {stage.steps} steps on {describe(device)}.")
             method.begin_stage(stage.name)
             origin = [data["train"], data["val"], data.get("init"), maker]
             training = recipe.training_until(stage) | {"from": origin}
-            with folder.stage(stage.name, training) if folder else nullcontext() as checkpoint:
+            with (
+                folder.stage(stage.name, training) if folder else nullcontext() as checkpoint,
+                _counting_later_stages(recipe, stage),
+            ):
                 progress = train(
                     part,
                     sets["train"],
@@ -112,15 +117,20 @@ def run(
                     deadline=deadline,
                     device=device,
                     compile=compile,
+                    graphs=graphs,
+                    save_gap=save_gap,
                     log=log,
                 )
             stages[stage.name] = _stage_summary(
                 progress, operations(part, sets["train"], stage, device)
             )
         tests = folder.tests if folder else None
-        results = [
-            r for d in tested for r in _test(recipe, Evaluator(method, d, device), tests, deadline)
-        ]
+        results = []
+        for images in tested:
+            evaluator = Evaluator(method, images, device)
+            for protocol in recipe.tests_on(images):
+                variants = evaluator.variants(protocol, tests, deadline, save_gap=save_gap)
+                results += [result.to_json() for result in variants.values()]
         subject = Subject(recipe, method, sets["train"], sets["val"], tested[0], device)
         fields = {
             "format": FORMAT,
@@ -162,19 +172,21 @@ def _as_stored(
     return recipe, config
 
 
-def _part(method: Method, stage: str, classes: int, image_size: int) -> Method | None:
+def trained_part(method: Method, stage: str, classes: int, image_size: int) -> Method | None:
     """Return what a stage trains, or None to skip it."""
     if stage == PRETRAIN:
         return Pretraining(method.feature_extractor(), classes, image_size)
     return method.stage(stage)
 
 
-def _test(
-    recipe: Recipe, evaluator: Evaluator, progress: Path | None, deadline: float
-) -> Iterator[dict[str, Any]]:
-    for protocol in recipe.tests_on(evaluator.data):
-        for result in evaluator.variants(protocol, progress, deadline).values():
-            yield result.to_json()
+@contextmanager
+def _counting_later_stages(recipe: Recipe, stage: Stage) -> Iterator[None]:
+    """Have a stop in `stage` say how many steps of the whole recipe are left."""
+    try:
+        yield
+    except OutOfTime as stop:
+        stop.steps_left += sum(s.steps for s in recipe.stages[recipe.stages.index(stage) + 1 :])
+        raise
 
 
 def _check(
@@ -186,7 +198,8 @@ def _check(
     for stage in recipe.stages:
         first_blocks(method, len(stage.freeze_blocks))
         shrunk = min(stage.early_sizes, default=math.inf) < recipe.image_size
-        if shrunk and method_is_sized(recipe.method):
+        # Pre-training sees only the convolutions, which take any size.
+        if shrunk and stage.name != PRETRAIN and method_is_sized(recipe.method):
             raise FewShotError(
                 f"{recipe.method} is built for one image size. Pass --early-sizes none."
             )

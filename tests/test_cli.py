@@ -179,7 +179,7 @@ def test_bad_settings_stop_before_anything_is_written(fsl, tmp_path, settings, m
 def test_reproduce_runs_what_is_missing_and_carries_on(tmp_path):
     tiny = {"steps": 4, "image_size": 16, "val_episodes": 2, "test_episodes": 2, "validations": 1}
     experiments = [
-        Experiment("no-data", "protonet", "tieredimagenet"),
+        Experiment("no-data", "protonet", "nowhere"),
         Experiment("headline", "protonet", "glyphs", "quick", tiny, weights=True),
         Experiment("taken", "protonet", "glyphs", "quick", tiny),
     ]

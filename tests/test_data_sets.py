@@ -4,16 +4,16 @@ import functools
 import hashlib
 import http.server
 import io
-import json
 import pickle
 import shutil
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from itertools import combinations
 from urllib.parse import urlparse
 
 import numpy as np
-import pyarrow
-import pyarrow.parquet
 import pytest
 import torch
 import torchvision.datasets as vision
@@ -24,6 +24,8 @@ from fsl_core import EpisodeSampler, FewShotError, load
 from fsl_core.data import DATA_SETS, downloads, layouts, originals, splits
 from fsl_core.data.benchmarks import BENCHMARKS
 from fsl_core.data.builtin import BUILT_IN
+from fsl_core.data.pickles import load_arrays
+from fsl_core.data.sources import megabytes_to_fetch
 
 WNIDS = sorted(splits.MINIIMAGENET_TRAIN | splits.MINIIMAGENET_VAL | splits.MINIIMAGENET_TEST)
 CIFAR = sorted({*splits.CIFAR_FS_VAL, *splits.CIFAR_FS_TEST, *(f"thing{i}" for i in range(64))})
@@ -181,7 +183,7 @@ def mirror(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(downloads, "HUB", address)
+        monkeypatch.setattr(downloads, "ZENODO", address)
         monkeypatch.setattr(downloads, "CUB_URL", f"{address}/cub.tar.gz")
         monkeypatch.setattr(downloads, "CROPDISEASE_URL", f"{address}/leaves.zip")
         real = vision.utils.download_url
@@ -224,7 +226,9 @@ def publish(name, mirror, work, monkeypatch):
         monkeypatch.setitem(vision.CIFAR100.meta, "md5", checksum(folder / "meta"))
         return pack(mirror, folder.name, "gztar", folder)
     if name == "miniimagenet":
-        return publish_parquet(mirror)
+        return publish_mini(mirror, monkeypatch)
+    if name == "tieredimagenet":
+        return publish_tiered(mirror)
     archive_name, kind, inside = {
         "cub": ("cub", "gztar", "CUB_200_2011/images"),
         "caltech256": ("256_ObjectCategories", "tar", "256_ObjectCategories"),
@@ -238,22 +242,28 @@ def publish(name, mirror, work, monkeypatch):
     return archive
 
 
-def publish_parquet(mirror):
-    files = mirror / "datasets/timm/mini-imagenet/resolve/main/data"
-    files.mkdir(parents=True)
-    listing = []
-    for part in ("test", "train", "validation"):
-        rows = []
-        for label in range(100):
-            Image.fromarray(pixels((part, label))).save(buffer := io.BytesIO(), "JPEG")
-            rows.append({"image": {"bytes": buffer.getvalue(), "path": None}, "label": label})
-        shard = files / f"{part}-00000.parquet"
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), shard)
-        listing.append({"path": f"data/{shard.name}", "lfs": {"oid": checksum(shard, "sha256")}})
-    tree = mirror / "api/datasets/timm/mini-imagenet/tree/main/data"
-    tree.parent.mkdir(parents=True)
-    tree.write_text(json.dumps(listing))
-    return shard
+def publish_mini(mirror, monkeypatch):
+    parts = splits.MINIIMAGENET_TRAIN, splits.MINIIMAGENET_VAL, splits.MINIIMAGENET_TEST
+    for split, wnids in zip(downloads.MINIIMAGENET_MD5, parts, strict=True):
+        rows = {wnid: [2 * i, 2 * i + 1] for i, wnid in enumerate(sorted(wnids))}
+        images = np.stack([pixels((wnid, i)) for wnid in rows for i in range(2)])
+        part = mirror / f"mini-imagenet-cache-{split}.pkl"
+        part.write_bytes(pickle.dumps({"image_data": images, "class_dict": rows}, protocol=2))
+        monkeypatch.setitem(downloads.MINIIMAGENET_MD5, split, checksum(part))
+    return part
+
+
+def publish_tiered(mirror):
+    for split, count in zip(layouts.SPLITS, (351, 97, 160), strict=True):
+        files = []
+        for row in range(2 * count):
+            Image.fromarray(pixels((split, row))).save(buffer := io.BytesIO(), "PNG")
+            files.append(np.frombuffer(buffer.getvalue(), np.uint8)[:, None])
+        labels = {"label_specific": np.arange(2 * count) // 2}
+        for kind, content in {"labels": labels, "images_png": files}.items():
+            part = mirror / f"tiered-imagenet-{split}_{kind}.pkl"
+            part.write_bytes(pickle.dumps(content, protocol=2))
+    return part
 
 
 @pytest.mark.parametrize("name", [name for name, b in BENCHMARKS.items() if b.fetch])
@@ -262,11 +272,62 @@ def test_a_download_is_kept_only_when_whole(name, mirror, tmp_path, data_dir, mo
     content = served.read_bytes()
     for spoil in (lambda: served.write_bytes(content[:-40]), served.unlink):
         spoil()
-        with pytest.raises(FewShotError, match=r"nothing was kept.*by hand"):
+        with pytest.raises(FewShotError, match=r"failed.*by hand"):
             load(name, "test", 8)
-        assert not list(data_dir.iterdir())
+        assert not list(data_dir.glob("[!.]*"))
     served.write_bytes(content)
     data = load(name, "test", 8)
     assert len(data) == 2 * BENCHMARKS[name].class_counts[2] * (4 if name == "omniglot" else 1)
+    assert not list(data_dir.glob("*.download"))
     served.unlink()
     assert load(name, "test", 8).hash == data.hash
+
+
+def test_a_finished_part_is_not_fetched_again(mirror, monkeypatch):
+    last = publish_mini(mirror, monkeypatch)
+    last.rename(mirror / "away")
+    with pytest.raises(FewShotError, match="Finished parts are kept"):
+        load("miniimagenet", "test", 8)
+    for part in mirror.glob("*.pkl"):
+        part.unlink()
+    (mirror / "away").rename(last)
+    first_class = load("miniimagenet", "train", 8).images[:2].numpy()
+    assert any(np.array_equal(image, pixels((WNIDS[0], 0))) for image in first_class)
+
+
+def test_processes_that_start_together_download_once(data_dir):
+    calls = []
+
+    def fetch(scratch):
+        calls.append(scratch)
+        time.sleep(0.2)
+        return class_folders(scratch / "classes", 2)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: downloads.install(fetch, data_dir / "set", ""), range(3)))
+    assert len(calls) == 1 and len(list((data_dir / "set").iterdir())) == 2
+
+
+def test_a_pickle_of_anything_but_arrays_is_refused(tmp_path):
+    (tmp_path / "part.pkl").write_bytes(pickle.dumps({"image_data": Fraction(1, 2)}))
+    with pytest.raises(pickle.UnpicklingError, match="Fraction, which is not an array"):
+        load_arrays(tmp_path / "part.pkl")
+
+
+def test_a_kept_benchmark_needs_neither_its_files_nor_the_cache(data_dir, tmp_path, monkeypatch):
+    monkeypatch.setenv("FSL_KEEP_DIR", str(tmp_path / "drive"))
+    isic(data_dir / "isic")
+    first = load("isic", "test", 8)
+    shutil.rmtree(data_dir / "isic")
+    monkeypatch.setenv("FSL_CACHE_DIR", str(tmp_path / "new-cache"))
+    again = load("isic", "test", 8)
+    assert (again.name, again.hash, again.class_names) == (
+        first.name,
+        first.hash,
+        first.class_names,
+    )
+    assert torch.equal(again.images, first.images)
+    assert megabytes_to_fetch("isic", ["test"], 8) == 0
+    next((tmp_path / "drive").glob("*.npy")).write_bytes(b"half of an upload")
+    with pytest.raises(FewShotError, match="no direct download"):
+        load("isic", "test", 8)

@@ -8,7 +8,7 @@ from helpers import ROOT
 
 # A part may import those in the rows above its own.
 LAYERS = [
-    "errors ranks folding winograd losses distances equivariant",
+    "errors cuda ranks folding winograd losses distances equivariant",
     "storage devices results augment backbones",
     "provenance data",
     "samplers",
@@ -16,7 +16,7 @@ LAYERS = [
     "evaluation",
     "training",
     "recipes",
-    "diagnostics records",
+    "diagnostics estimates records",
     "experiments run_folder warm_start",
     "runs classifier",
     "reproduce book",

@@ -3,8 +3,10 @@
 import json
 import re
 
+import nbformat
 import pytest
 from helpers import ROOT
+from refresh_tables import GPU_SECTION, current_readme, current_tables
 
 CHAPTERS = sorted((ROOT / "book").glob("*.ipynb"))
 each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -41,17 +43,26 @@ def test_every_figure_has_alt_text(path):
 
 @each_chapter
 def test_listings_and_recorded_tables_are_current(path):
-    cells, scope = code_cells(path), {}
-    exec(cells[1]["source"], scope)
-    for cell in cells:
-        if "nbval-check-output" in cell["metadata"].get("tags", ()):
-            exec(
-                re.sub(r"(?s)(.*)^(?=\w)", r"\1shown = ", cell["source"], count=1, flags=re.M),
-                scope,
-            )
-            assert "".join(cell["outputs"][0]["data"]["text/markdown"]) == scope["shown"].text
+    for cell, text in current_tables(nbformat.read(path, as_version=4)):
+        assert cell.outputs[0].data["text/markdown"] == text, "run `make tables`"
+
+
+def test_the_readmes_gpu_results_are_current():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert GPU_SECTION.search(readme) and current_readme() == readme, "run `make tables`"
+
+
+@each_chapter
+def test_it_announces_the_runs_that_it_makes(path):
+    first, *later = (cell["source"] for cell in code_cells(path))
+    announced = "".join(re.findall(r'RUNS = "(.*)"', first)).split()
+    made = re.findall(r'chapter\.run\(\s*"(\w+)"', "\n".join(later))
+    in_a_loop = any("for name in RUNS.split()" in source for source in later)
+    assert announced == made or (in_a_loop and not made)
 
 
 def test_the_chapters_share_one_set_up():
-    without_last_line = {code_cells(path)[0]["source"].rpartition("\n")[0] for path in CHAPTERS}
-    assert len(without_last_line) == 1
+    before_the_chapters_own_lines = {
+        code_cells(path)[0]["source"].rpartition("import Chapter")[0] for path in CHAPTERS
+    }
+    assert len(before_the_chapters_own_lines) == 1

@@ -1,19 +1,16 @@
 """The built site in a browser, and a chapter that is opened alone."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import threading
-import venv
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+from check_setup_cell import environment_without, first_cell
 from helpers import ROOT
 
 PAGES = sorted(page.stem for page in (ROOT / "book").iterdir() if page.suffix in (".md", ".ipynb"))
@@ -94,20 +91,13 @@ def test_the_menu_opens_on_a_phone(visit):
 @pytest.fixture
 def alone(tmp_path):
     """Run a chapter's first cell in an empty folder, with every dependency but not the package."""
-    builder = venv.EnvBuilder(symlinks=True)
-    builder.create(tmp_path / "env")
-    python = builder.ensure_directories(tmp_path / "env").env_exe
-    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if "fsl_core" not in entry.name:
-            (packages / entry.name).symlink_to(entry)
+    python = environment_without(tmp_path / "env", "fsl_core")
     (tmp_path / "empty").mkdir()
     # pip reads the second setting in reverse: it builds with the hatchling that is already here.
     offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "FSL_SCALE": "quick"}
 
     def run_first_cell(notebook):
-        cells = json.loads(notebook.read_bytes())["cells"]
-        source = "".join(next(cell["source"] for cell in cells if cell["cell_type"] == "code"))
+        source = first_cell(notebook)
         use = "import fsl_core; r = fsl_core.recorded('protonet-omniglot'); r.load_method()"
         command = [python, "-c", f"{source}\n{use}; print(r.folder)"]
         options = {"cwd": tmp_path / "empty", "capture_output": True, "text": True}

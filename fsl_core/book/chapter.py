@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import math
 import os
 import sys
 from dataclasses import replace
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data import ImageSet, load
+from ..data.layouts import SPLITS
+from ..data.sources import megabytes_to_fetch
 from ..devices import describe, keep_freed_memory, pick_device
 from ..errors import choose
+from ..estimates import estimated_seconds
 from ..evaluation import Evaluator
 from ..methods import Method
 from ..recipes import Recipe, make_recipe
@@ -19,6 +23,18 @@ from ..runs import Run, run
 from . import plots
 
 DATA = {"quick": "glyphs", "standard": "cifar-fs", "paper": "miniimagenet"}
+DRIVE = Path("/content/drive")
+# Each save to Drive leaves the file that it replaces in the Trash.
+DRIVE_SAVE_SECONDS = 600
+# With FSL_STEPS, no setting is larger than this.
+FOR_TRYING = {"image_size": 32, "queries": 3, "batch_size": 16, "tune_steps": 2, "head_epochs": 3}
+
+
+def _duration(seconds: float) -> str:
+    minutes = math.ceil(seconds / 60)
+    if minutes < 100:
+        return "a minute" if minutes == 1 else f"{minutes} minutes"
+    return f"{minutes / 60:.0f} hours"
 
 
 class Chapter:
@@ -27,10 +43,21 @@ class Chapter:
     "auto" takes FSL_SCALE and FSL_DATA from the shell. Failing that, the scale is `standard` in
     Colab with a GPU and `quick` elsewhere, and the data is the scale's usual one, or `standard`
     if the chapter names another. FSL_STEPS cuts every run short, to try a chapter's code.
+
+    `runs` names the method of each run that follows, with spaces between, so that the reader is
+    told of the downloads and the wait before either begins. Beyond `quick`, the chapter also
+    fetches a model of `model_megabytes`. One that only shows records has `loads_data` false.
     """
 
     def __init__(
-        self, scale: str = "auto", data: str = "auto", drive: bool = False, standard: str = ""
+        self,
+        scale: str = "auto",
+        data: str = "auto",
+        drive: bool = False,
+        standard: str = "",
+        runs: str = "",
+        model_megabytes: int = 0,
+        loads_data: bool = True,
     ) -> None:
         self.device = pick_device()
         if scale == "auto":
@@ -40,15 +67,36 @@ class Chapter:
         self.scale = scale
         self.data = (os.environ.get("FSL_DATA") or usual) if data == "auto" else data
         self.few_steps = int(os.environ.get("FSL_STEPS") or 0)
-        self.folder = Path("runs/chapters")
+        self.folder, self.save_gap = Path("runs/chapters"), 0
         if drive:
-            importlib.import_module("google.colab.drive").mount("/content/drive")
-            self.folder = Path("/content/drive/MyDrive/fsl-book")
+            importlib.import_module("google.colab.drive").mount(str(DRIVE))
+            self.folder, self.save_gap = DRIVE / "MyDrive/fsl-book", DRIVE_SAVE_SECONDS
+            os.environ["FSL_KEEP_DIR"] = str(self.folder / "data")
         # What a trained method must gain over an untrained one. A few steps gain nothing.
         self.margin = -1.0 if self.few_steps else 0.08
         keep_freed_memory()
         plots.use_style()
         print(f"Scale: {self.scale}. Data: {self.data}. Device: {describe(self.device)}.")
+        if loads_data:
+            self._announce([self.recipe(method) for method in runs.split()], model_megabytes)
+
+    def _announce(self, recipes: list[Recipe], model_megabytes: int) -> None:
+        """Say what lies ahead, and stop now if some data can only be fetched by hand."""
+        sizes: dict[str, int] = {}
+        for recipe in recipes or [self.recipe("protonet")]:
+            needed = {recipe.data: SPLITS} | dict.fromkeys(recipe.targets, ("test",))
+            for name, splits in needed.items():
+                size = megabytes_to_fetch(name, splits, recipe.image_size)
+                sizes[name] = max(size, sizes.get(name, 0))
+        if self.scale != "quick":
+            sizes["a pretrained model, unless it is here already"] = model_megabytes
+        downloads = [f"{name} (about {size:,} MB)" for name, size in sizes.items() if size]
+        print(f"To download: {', '.join(downloads) or 'nothing'}.")
+        if not recipes:
+            print("No training follows.")
+            return
+        wait = _duration(sum(estimated_seconds(recipe, self.device) for recipe in recipes))
+        print(f"Training runs: {len(recipes)}. On this device they take very roughly {wait}.")
 
     def count(self, usual: int) -> int:
         """Return a number of steps or episodes, cut down if FSL_STEPS is set."""
@@ -62,7 +110,12 @@ class Chapter:
         if not self.few_steps:
             return recipe
         counts = {name: self.count(10**9) for name in ("steps", "val_episodes", "test_episodes")}
-        return recipe.override(**counts, validations=2)
+        smaller = {
+            name: min(value, FOR_TRYING[name.rpartition(".")[2]])
+            for name, value in recipe.settings().items()
+            if name.rpartition(".")[2] in FOR_TRYING
+        }
+        return recipe.override(**counts, **smaller, validations=2)
 
     def load(self, split: str, method: str = "protonet") -> ImageSet:
         """Return a split of the chapter's data, at the size that a method's recipe uses."""
@@ -74,16 +127,18 @@ class Chapter:
         if kind or self.scale == "quick" or self.few_steps:
             return run(recipe, kind=kind)
         settings = hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]
-        return run(recipe, self.folder / f"{method}-{self.scale}-{settings}", log=print)
+        out = self.folder / f"{method}-{self.scale}-{settings}"
+        return run(recipe, out, save_gap=self.save_gap, log=print)
 
     def gain_over_untrained(self, trained: Run) -> Estimate:
-        """Return the paired gain over a method's initial weights, on the data's test classes."""
+        """Return the paired 1-shot gain over the initial weights, on the data's test classes."""
         recipe, result = trained.record.recipe, trained.record.results[0]
         data = load(self.data, recipe.test_split, recipe.image_size)
+        protocol = replace(result.protocol, shots=1)
         if recipe.targets:
             # How much of the gain reaches another domain is a finding, not a sign of a fault.
-            result = Evaluator(trained.method, data)(
-                replace(result.protocol, episodes=self.count(20))
-            )
+            protocol = replace(protocol, episodes=self.count(20))
+        if recipe.targets or protocol != result.protocol:
+            result = Evaluator(trained.method, data)(protocol)
         untrained = recipe.build(trained.record["data"]["train"]["classes"])
-        return paired_difference(result, Evaluator(untrained, data)(result.protocol))
+        return paired_difference(result, Evaluator(untrained, data)(protocol))

@@ -100,10 +100,12 @@ def _heading(result: Result) -> str:
 def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
     results = [result for result in record.results if result.variant == "default"]
     row = {_heading(result): str(result.estimate) for result in results}
-    for result in results:
-        if control and control is not record:
-            other = control.result(result.protocol.shots, result.protocol.ways)
-            row[f"Gain, {_heading(result)}"] = signed(paired_difference(result, other))
+    if control and control is not record:
+        others = {_heading(r): r for r in control.results if r.variant == "default"}
+        # Under the papers' protocols, some runs are tested at more shot counts than others.
+        for result in results:
+            if other := others.get(_heading(result)):
+                row[f"Gain, {_heading(result)}"] = signed(paired_difference(result, other))
     if sizes:
         row["Weights"] = f"{record['parameters'] / 1e3:,.0f} k"
         row["GFLOP a step"] = f"{record['operations_per_step'] / 1e9:.1f}"

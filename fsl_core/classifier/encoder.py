@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..cuda import true_float32
 from ..data import as_input
 from ..errors import FewShotError
 from ..methods import Method, Pretrained
@@ -61,14 +62,11 @@ class Encoder:
         method.load_state_dict(weights)
         return cls(method.to(device).eval(), plan, device)
 
-    def _exactly(self) -> Any:
-        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-
     @torch.no_grad()
     def embed(self, pixels: list[np.ndarray]) -> Tensor:
         """Return the features, on the CPU, of uint8 pictures of the plan's size."""
         images = as_input(torch.from_numpy(np.stack(pixels)).to(self.device))
-        with self._exactly():
+        with true_float32(self.device):
             return (
                 self.method.embed(1 - images if self.plan["invert"] else images).cpu().contiguous()
             )
@@ -77,12 +75,12 @@ class Encoder:
     def adapt(self, support: Tensor, labels: Tensor, ways: int) -> Callable[[Tensor], Tensor]:
         """Return a function from features (Q, ...) to scores (Q, ways), both on the CPU."""
         task = support[None].to(self.device), labels.to(self.device), ways, [task_generator(0, 0)]
-        with self._exactly():
+        with true_float32(self.device):
             scorer = self.method.adapt(*task)
 
         @torch.no_grad()
         def score(features: Tensor) -> Tensor:
-            with self._exactly():
+            with true_float32(self.device):
                 parts = [scorer(part[None].to(self.device))[0] for part in features.split(BATCH)]
             return torch.cat(parts).cpu()
 

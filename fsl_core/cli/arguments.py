@@ -65,6 +65,9 @@ def make_parser() -> argparse.ArgumentParser:
             help="then save and stop",
         )
         sub.add_argument("--compile", action="store_true", help="torch.compile the backbone")
+        sub.add_argument(
+            "--no-graphs", dest="graphs", action="store_false", help="train without CUDA graphs"
+        )
     for sub in (running, testing, batch, fitting, using):
         sub.add_argument("--device", help="cuda, mps or cpu (the first that exists)")
     return parser

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from ..data import DATA_SETS, ImageSet, load
 from ..devices import pick_device
 from ..errors import FewShotError, OutOfTime, choose
+from ..estimates import estimated_seconds
 from ..evaluation import Evaluator
 from ..experiments import EXPERIMENTS, earlier_experiments
 from ..methods import METHODS
@@ -42,18 +43,25 @@ def _list(args: argparse.Namespace) -> None:
     print("Methods (`fsl list METHOD` shows the settings):")
     for name, method in METHODS.items():
         print(f"  {name:<12}{(method.__doc__ or '').splitlines()[0]}")
-    print(
-        f"\nData sets:\n  {', '.join(DATA_SETS)}\n\nScales:\n  {', '.join(SCALES)}\n\nExperiments:"
-    )
+    print(f"\nData sets:\n  {', '.join(DATA_SETS)}\n\nScales:\n  {', '.join(SCALES)}")
+    print("\nExperiments, in the order of `fsl reproduce`, with estimated minutes on an H100:")
     for experiment in EXPERIMENTS:
-        print(f"  {'recorded' if is_recorded(experiment.name) else 'not run':<12}{experiment.name}")
+        state = "recorded" if is_recorded(experiment.name) else "not run"
+        minutes = estimated_seconds(experiment.recipe) / 60
+        print(f"  {state:<10}{minutes:>7.1f}  {experiment.name}")
 
 
 def _run(args: argparse.Namespace) -> None:
     recipe = make_recipe(args.method, args.data, args.scale, **overrides(args.settings))
     limit = 60 * args.time_limit
     done = run(
-        recipe, args.out, time_limit=limit, device=args.device, compile=args.compile, log=say
+        recipe,
+        args.out,
+        time_limit=limit,
+        device=args.device,
+        compile=args.compile,
+        graphs=args.graphs,
+        log=say,
     )
     print(*done.record.results, sep="\n")
     say(f"The record and the weights are in {args.out}.")
@@ -106,14 +114,16 @@ def _reproduce(args: argparse.Namespace) -> None:
     if not chosen:
         raise FewShotError(f"No experiment matches {' '.join(args.names)}. See `fsl list`.")
     if not args.names and pick_device(args.device).type == "cpu":
-        say("`paper` runs take days on a CPU, so they are left out. Name one to run it.")
-        chosen = [experiment for experiment in chosen if experiment.scale != "paper"]
+        say("Runs at a paper's size take days on a CPU, so they are left out. Name one to run it.")
+        chosen = [experiment for experiment in chosen if not experiment.needs_gpu]
     limit = 60 * args.time_limit
     # A fixed share keeps each run with its checkpoints, even if the machines share no disk.
     mine = chosen[args.rank.number :: args.rank.count]
     try:
-        failed = reproduce(mine, args.results, args.work, limit, args.device, args.compile, say)
-    except OutOfTime:
+        failed = reproduce(
+            mine, args.results, args.work, limit, args.device, args.compile, say, args.graphs
+        )
+    except (OutOfTime, FewShotError):
         args.rank.gather([])
         raise
     # torchrun ends all its processes when one fails, so none fails until all have finished.

@@ -19,6 +19,7 @@ class Benchmark:
     fetch: downloads.Fetcher | None = None
     read: Callable[[Path], layouts.Classes] = layouts.any_classes
     left_out: str = ""
+    download_megabytes: int = 0
 
 
 _IMAGENET_LAYOUTS = (
@@ -36,6 +37,7 @@ BENCHMARKS = {
         "https://github.com/brendenlake/omniglot.",
         downloads.omniglot,
         originals.omniglot_characters,
+        download_megabytes=16,
     ),
     "miniimagenet": Benchmark(
         "miniimagenet",
@@ -44,6 +46,7 @@ BENCHMARKS = {
         splits.by_name(splits.MINIIMAGENET_VAL, splits.MINIIMAGENET_TEST),
         f"<wnid>/<image>, {_IMAGENET_LAYOUTS}",
         downloads.miniimagenet,
+        download_megabytes=1800,
     ),
     "tieredimagenet": Benchmark(
         "tieredimagenet",
@@ -52,6 +55,8 @@ BENCHMARKS = {
         None,
         f"get ILSVRC-2012 from https://image-net.org and lay its 608 classes out as "
         f"{_IMAGENET_LAYOUTS}",
+        downloads.tieredimagenet,
+        download_megabytes=12_000,
     ),
     "cifar-fs": Benchmark(
         "cifar100",
@@ -60,6 +65,7 @@ BENCHMARKS = {
         splits.by_name(splits.CIFAR_FS_VAL, splits.CIFAR_FS_TEST),
         "CIFAR-100's 60,000 images as <fine class name>/<image>.",
         downloads.cifar100,
+        download_megabytes=170,
     ),
     "cub": Benchmark(
         "cub",
@@ -68,6 +74,7 @@ BENCHMARKS = {
         splits.alternating,
         f"the 200 class folders in CUB_200_2011/images/ of {downloads.CUB_URL}.",
         downloads.cub,
+        download_megabytes=1200,
     ),
     "caltech256": Benchmark(
         "caltech256",
@@ -76,6 +83,7 @@ BENCHMARKS = {
         splits.alternating,
         "the class folders in 256_ObjectCategories.tar from https://data.caltech.edu/records/20087.",
         downloads.caltech256,
+        download_megabytes=1200,
         left_out="257.clutter",
     ),
     "eurosat": Benchmark(
@@ -85,6 +93,7 @@ BENCHMARKS = {
         splits.only_test,
         "the 10 class folders of the RGB set from https://github.com/phelber/eurosat.",
         downloads.eurosat,
+        download_megabytes=90,
     ),
     "cropdisease": Benchmark(
         "cropdisease",
@@ -94,6 +103,7 @@ BENCHMARKS = {
         "PlantVillage's 38 class folders, such as those in dataset/train/ of Kaggle's "
         "saroz014/plant-disease.",
         downloads.cropdisease,
+        download_megabytes=870,
         left_out="Background_without_leaves",
     ),
     "isic": Benchmark(

@@ -41,7 +41,9 @@ def decode(
                 scratch.write_text(json.dumps(entry | {"digests": list(map(list, distinct))}))
         digests = json.loads(index.read_text())["digests"]
         sizes = np.array([len(group) for group in digests])
-        return ImageSet(name, split, _map(pixels), tuple(classes), sizes, np.concatenate(digests))
+        return ImageSet(
+            name, split, memory_map(pixels), tuple(classes), sizes, np.concatenate(digests)
+        )
 
 
 def _signature(classes: Mapping[str, Sequence[str]]) -> str:
@@ -81,7 +83,8 @@ def _write_pixels(path: Path, files: Sequence[str], size: int, title: str) -> No
             bar.update(len(images))
 
 
-def _map(path: Path) -> torch.Tensor:
+def memory_map(path: Path) -> torch.Tensor:
+    """Return a saved array as a tensor that is read from the disk as it is needed."""
     # Copy-on-write lets a reader edit the tensor, but the system may refuse it for a huge file.
     array = np.load(path, mmap_mode="c" if path.stat().st_size < WRITABLE_BYTES else "r")
     with warnings.catch_warnings():

@@ -1,18 +1,20 @@
 """Fetch the public data sets. Each fetcher fills a scratch folder and returns its class folders."""
 
 import hashlib
-import json
-import tempfile
+import shutil
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 from urllib.request import Request, urlopen
 
+from filelock import FileLock
 from PIL import Image
 from tqdm import tqdm
 
 from ..errors import FewShotError
-from .splits import MINIIMAGENET_TEST, MINIIMAGENET_TRAIN, MINIIMAGENET_VAL
+from .pickles import load_arrays
 
 Fetcher = Callable[[Path], Path]
 
@@ -23,40 +25,67 @@ CROPDISEASE_URL = (
     "d5652a28-c1d8-4b76-97f3-72fb80f94efc/file_downloaded"
 )
 CROPDISEASE_SHA256 = "ac3432453984d02a86197987e775a5429d0d59e7cc7c35bcf5a8f50349b90ff0"
-HUB = "https://huggingface.co"
+# learn2learn's copies, at 84 pixels and already split by class.
+ZENODO = "https://zenodo.org/records/7978538/files"
+MINIIMAGENET_MD5 = {
+    "train": "ee4e80dc7b716f3ceec891d199b5277a",
+    "validation": "c1145a80890b88d54a67d6e0022d53a5",
+    "test": "389b6c59d348b2e1ae9610f00a5e6724",
+}
 
 
 def install(fetch: Fetcher, target: Path, by_hand: str) -> None:
-    """Create `target` whole or not at all, so that a bad or partial download is never kept."""
+    """Create `target` whole or not at all. Other processes wait, and then find it there."""
+    parts = target.with_name(f".{target.name}.download")
+    scratch = parts / "unpacked"
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".download-", dir=target.parent) as scratch:
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if target.is_dir():
+            return
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
         try:
-            fetch(Path(scratch)).rename(target)
-        except (OSError, RuntimeError, HTTPException, json.JSONDecodeError) as error:
+            fetch(scratch).rename(target)
+        except (OSError, RuntimeError, HTTPException, UnpicklingError) as error:
+            shutil.rmtree(scratch)
             raise FewShotError(
-                f"The download of {target.name} failed ({error}), and nothing was kept. "
-                f"Try again, or fill {target} by hand: {by_hand}"
+                f"The download of {target.name} failed ({error}). Finished parts are kept in "
+                f"{parts}. Try again, or fill {target} by hand: {by_hand}"
             ) from None
+        shutil.rmtree(parts)
 
 
-def download(url: str, path: Path, algorithm: str, expected: str) -> Path:
-    """Save `url` as `path`, and fail unless its checksum is the expected one."""
-    checksum = hashlib.new(algorithm)
+def download(url: str, scratch: Path, name: str, md5: str = "", sha256: str = "") -> Path:
+    """Return `url` as a file beside `scratch`, where it outlives a failed attempt."""
+    path, partial = scratch.parent / name, scratch / name
+    if path.exists():
+        return path
+    checksum = hashlib.new("md5" if md5 else "sha256")
     request = Request(url, headers={"User-Agent": "fsl_core"})
     with (
         urlopen(request, timeout=60) as response,
-        path.open("wb") as file,
-        tqdm(desc=path.name, total=response.length, unit="B", unit_scale=True) as bar,
+        partial.open("wb") as file,
+        tqdm(desc=name, total=response.length, unit="B", unit_scale=True) as bar,
     ):
         while block := response.read(2**20):
             checksum.update(block)
             bar.update(file.write(block))
-    if checksum.hexdigest() != expected:
-        raise OSError(f"{url} has {algorithm} {checksum.hexdigest()}, expected {expected}")
-    return path
+        if response.length:
+            raise OSError(f"{url} ended {response.length:,} bytes early")
+    if (expected := md5 or sha256) and checksum.hexdigest() != expected:
+        raise OSError(f"{url} has {checksum.name} {checksum.hexdigest()}, expected {expected}")
+    return partial.rename(path)
 
 
-# torchvision and pyarrow are imported where they are used: together they take seconds to load.
+def _take_arrays(part: Path) -> Any:
+    try:
+        return load_arrays(part)
+    except UnpicklingError:
+        part.unlink()  # Without a checksum, this is how a bad part shows.
+        raise
+
+
+# torchvision is imported where it is used, since it takes seconds to load.
 
 
 def omniglot(scratch: Path) -> Path:
@@ -95,32 +124,39 @@ def caltech256(scratch: Path) -> Path:
 def cub(scratch: Path) -> Path:
     from torchvision.datasets.utils import extract_archive
 
-    extract_archive(download(CUB_URL, scratch / "cub.tgz", "md5", CUB_MD5))
+    extract_archive(download(CUB_URL, scratch, "cub.tgz", md5=CUB_MD5), scratch)
     return scratch / "CUB_200_2011" / "images"
 
 
 def cropdisease(scratch: Path) -> Path:
     from torchvision.datasets.utils import extract_archive
 
-    extract_archive(download(CROPDISEASE_URL, scratch / "leaves.zip", "sha256", CROPDISEASE_SHA256))
+    archive = download(CROPDISEASE_URL, scratch, "leaves.zip", sha256=CROPDISEASE_SHA256)
+    extract_archive(archive, scratch)
     return scratch / "Plant_leave_diseases_dataset_without_augmentation"
 
 
 def miniimagenet(scratch: Path) -> Path:
-    from pyarrow.parquet import ParquetFile
-
-    wnids = sorted(MINIIMAGENET_TRAIN | MINIIMAGENET_VAL | MINIIMAGENET_TEST)
-    with urlopen(f"{HUB}/api/datasets/timm/mini-imagenet/tree/main/data", timeout=60) as response:
-        listing = json.load(response)
-    # This copy is split by image: its train and validation parts together hold 600 a class.
-    shards = [item for item in listing if item["path"].startswith(("data/train", "data/valid"))]
-    for number, item in enumerate(shards):
-        url = f"{HUB}/datasets/timm/mini-imagenet/resolve/main/{item['path']}"
-        shard = download(url, scratch / "shard.parquet", "sha256", item["lfs"]["oid"])
-        with ParquetFile(shard) as table:
-            rows = (row for batch in table.iter_batches(256) for row in batch.to_pylist())
-            for position, row in enumerate(rows):
-                folder = scratch / "classes" / wnids[row["label"]]
-                folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{number}_{position}.jpg").write_bytes(row["image"]["bytes"])
+    names = {f"mini-imagenet-cache-{split}.pkl": md5 for split, md5 in MINIIMAGENET_MD5.items()}
+    parts = [download(f"{ZENODO}/{name}", scratch, name, md5=md5) for name, md5 in names.items()]
+    for part in parts:
+        content = _take_arrays(part)
+        for wnid, rows in tqdm(content["class_dict"].items(), desc="Unpacking", leave=False):
+            (scratch / "classes" / wnid).mkdir(parents=True)
+            for row in rows:
+                picture = Image.fromarray(content["image_data"][row])
+                picture.save(scratch / "classes" / wnid / f"{row}.png", compress_level=1)
     return scratch / "classes"
+
+
+def tieredimagenet(scratch: Path) -> Path:
+    # No checksums are published. The class counts are checked when the set is loaded.
+    for split in ("train", "val", "test"):
+        names = [f"tiered-imagenet-{split}_{kind}.pkl" for kind in ("labels", "images_png")]
+        labels, files = (_take_arrays(download(f"{ZENODO}/{n}", scratch, n)) for n in names)
+        rows = tqdm(labels["label_specific"], desc="Unpacking", leave=False)
+        for row, label in enumerate(rows):
+            folder = scratch / "splits" / split / f"{split}{int(label):03}"
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{row}.png").write_bytes(bytes(files[row]))
+    return scratch / "splits"

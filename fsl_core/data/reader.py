@@ -35,13 +35,26 @@ class Unreadable(FewShotError):
 
 
 @cache
-def _prepare_pillow() -> None:
-    """Teach Pillow phones' HEIC, and raise its size limit, which refuses some phones' photos."""
+def _raise_pillows_limit() -> None:
+    """Pillow's own size limit refuses some phones' photos."""
+    if Image.MAX_IMAGE_PIXELS:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def open_image(path: str | Path) -> Image.Image:
+    """Open a file by what it holds, whatever its extension."""
+    _raise_pillows_limit()
+    try:
+        return Image.open(path)
+    except UnidentifiedImageError:
+        with Path(path).open("rb") as file:
+            if file.read(8)[4:] != b"ftyp":
+                raise
+    # Only phones' HEIC files need this package, so a machine without it can read all others.
     from pillow_heif import register_heif_opener
 
     register_heif_opener()
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+    return Image.open(path)
 
 
 def _bytes(values: np.ndarray) -> np.ndarray:
@@ -85,11 +98,10 @@ def _squash(image: Image.Image, size: int) -> np.ndarray:
 
 def read_image(photo: Photo, size: int) -> np.ndarray:
     """Return the whole picture, squashed to uint8 (size, size, 3). Nothing is cropped."""
-    _prepare_pillow()
     try:
         if not isinstance(photo, str | Path):
             return _squash(photo if isinstance(photo, Image.Image) else _from_array(photo), size)
-        with Image.open(photo) as image:
+        with open_image(photo) as image:
             return _squash(image, size)
     except Image.DecompressionBombError:
         raise Unreadable(photo, _TOO_LARGE) from None

@@ -1,21 +1,23 @@
 """From a data set's name or path to its decoded splits."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from ..errors import FewShotError
 from ..storage import data_dir
+from . import kept
 from .archives import unpacked
 from .benchmarks import BENCHMARKS
 from .builtin import BUILT_IN, load_built_in
 from .cache import decode
-from .downloads import install
+from .downloads import Fetcher, install
 from .imageset import ImageSet
 from .layouts import SPLITS, Classes, merged, read_layout, require_disjoint
+from .reader import open_image
 from .splits import SplitRule, alternating
 
 DATA_SETS = (*BUILT_IN, *BENCHMARKS)
@@ -50,7 +52,34 @@ def load(data: str | Path, split: str, size: int | None = None) -> ImageSet:
     if name in BUILT_IN:
         _require_split(name, split, BUILT_IN[name].splits)
         return load_built_in(name, split, size)
-    return _load_benchmark(name, split, size)
+    images = _load_benchmark(name, split, size)
+    return _with_turns(images) if name == "omniglot" else images
+
+
+def megabytes_to_fetch(data: str | Path, splits: Iterable[str], size: int) -> int:
+    """Return about how much `load` would download, or fail if the data must come by hand."""
+    if data not in DATA_SETS:
+        _find_folder(data)
+        return 0
+    name = str(data)
+    if name in BUILT_IN or _benchmark_folder(name).is_dir():
+        return 0
+    if all(kept.is_kept(name, split, size) for split in splits):
+        return 0
+    _fetcher(name)
+    return BENCHMARKS[name].download_megabytes
+
+
+def _benchmark_folder(name: str) -> Path:
+    return data_dir().resolve() / BENCHMARKS[name].folder
+
+
+def _fetcher(name: str) -> Fetcher:
+    benchmark = BENCHMARKS[name]
+    if benchmark.fetch is None:
+        root = _benchmark_folder(name)
+        raise FewShotError(f"{name} has no direct download. Fill {root}: {benchmark.by_hand}")
+    return benchmark.fetch
 
 
 def _require_split(name: str, split: str, present: tuple[str, ...]) -> None:
@@ -101,11 +130,11 @@ def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
     benchmark = BENCHMARKS[name]
     expected = {s: n for s, n in zip(SPLITS, benchmark.class_counts, strict=True) if n}
     _require_split(name, split, tuple(expected))
-    root = data_dir().resolve() / benchmark.folder
+    root = _benchmark_folder(name)
     if not root.is_dir():
-        if benchmark.fetch is None:
-            raise FewShotError(f"{name} has no direct download. Fill {root}: {benchmark.by_hand}")
-        install(benchmark.fetch, root, benchmark.by_hand)
+        if saved := kept.restore(name, split, size):
+            return saved
+        install(_fetcher(name), root, benchmark.by_hand)
 
     if benchmark.rule is None:
         splits = read_layout(root)
@@ -123,14 +152,15 @@ def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
     complete = sum(map(len, merged(splits).values())) >= benchmark.image_count
     images = decode(name if complete else f"{name}-subset", split, root, splits[split], size)
     images = replace(images, complete=complete, enlarged=_typical_side(splits[split]) < size)
-    return _with_turns(images) if name == "omniglot" else images
+    kept.keep(name, images)
+    return images
 
 
 def _typical_side(classes: Classes) -> float:
     """Return the median longer side, in pixels, of one file from each of up to 25 classes."""
     sides = []
     for files in list(classes.values())[:25]:
-        with Image.open(files[0]) as image:
+        with open_image(files[0]) as image:
             sides.append(max(image.size))
     return float(np.median(sides))
 

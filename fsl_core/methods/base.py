@@ -15,6 +15,9 @@ class Method(nn.Module):
     """A few-shot classifier: `embed` each image, `adapt` to a support set, score any queries."""
 
     backbone: nn.Module
+    # A class sets this in its own body if a GPU may replay its `loss` as a CUDA graph: the loss
+    # reads no tensor's value, and neither its shapes nor its Python change from step to step.
+    replayable: ClassVar[bool] = False
     # For each stage, the options that do not change it. Runs that differ in no other share it.
     ignored_by: ClassVar[dict[str, tuple[str, ...]]] = {}
 

@@ -64,6 +64,8 @@ def linear_head(
 class Baseline(Method):
     """Learns features by ordinary classification of all training classes."""
 
+    replayable = True
+
     def __init__(
         self,
         classes: int,

@@ -23,6 +23,8 @@ def cosines(weights: Tensor, features: Tensor) -> Tensor:
 class BaselinePlus(Method):
     """Pre-trains and fits heads on the angle between a feature and a class vector."""
 
+    replayable = True
+
     def __init__(
         self,
         classes: int,

@@ -25,6 +25,8 @@ COSINE_SCALE = 30
 class Blend(Method):
     """Prototypes of Conv4's last map, before its pool, with any of the papers' `ideas`."""
 
+    replayable = True
+
     def __init__(self, ideas: tuple[str, ...] = IDEAS) -> None:
         super().__init__()
         for idea in ideas:

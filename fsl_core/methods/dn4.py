@@ -89,6 +89,8 @@ class DescriptorHead(nn.Module):
 class DN4(Method):
     """Scores a class by the nearest neighbours that it offers to each part of the query."""
 
+    replayable = True
+
     def __init__(
         self,
         pools: int = 2,

@@ -51,6 +51,8 @@ def bias_targets(features: Tensor, episode: Episode) -> Tensor:
 class FAN(ProtoNet):
     """Embeds an image as f - b, where b learns the feature's offset from its class's mean."""
 
+    replayable = True
+    backbone: Backbone
     ignored_by: ClassVar = {"pretrain": _BEYOND_THE_FEATURE_PATH}
 
     def __init__(
@@ -69,6 +71,13 @@ class FAN(ProtoNet):
         self.bias_path = bias_path(signed_bias) if bias else None
         self.reduce = choose("squared_error", squared_error, REDUCTIONS)
         self.detach_target, self.error_weight = detach_target, error_weight
+
+    def feature_extractor(self) -> nn.Module:
+        """Return the ResNet without the pool and the linear layer that follow it.
+
+        Trained to name the training classes, that layer keeps little else, and new classes suffer.
+        """
+        return self.backbone[:-3]
 
     def paths(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return f and b, each (N, D). Without a bias path, b is zero."""

@@ -52,6 +52,8 @@ class GraphRound(nn.Module):
 class GNN(FixedWays):
     """Passes the supports' labels to the query along learned edges."""
 
+    replayable = True
+
     def __init__(
         self,
         image_size: int,

@@ -55,6 +55,8 @@ class Convolutions(nn.Module):
 class MAML(FixedWays):
     """Adapts all its weights to each task by gradient descent on the supports."""
 
+    replayable = True
+
     def __init__(
         self,
         image_size: int,

@@ -13,6 +13,8 @@ from .base import Method, Scorer
 class MatchingNet(Method):
     """Spreads a query's attention over the supports, and adds it up by class."""
 
+    replayable = True
+
     def __init__(self, backbone: str | nn.Module = "conv4", temperature: float = 0.05) -> None:
         super().__init__()
         self.backbone, self.temperature = make_backbone(backbone), temperature

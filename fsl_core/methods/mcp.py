@@ -97,6 +97,8 @@ class PrototypeHead(nn.Module):
 class MCP(Method):
     """Position and channel attention students, trained to agree, with averaged predictions."""
 
+    replayable = True
+
     def __init__(
         self,
         students: tuple[str, ...] = ("position", "channel"),

@@ -36,6 +36,8 @@ def group_conv4(
 class MMBOGEC(ProtoNet):
     """ProtoNet whose features turn and mirror with the image."""
 
+    replayable = True
+
     def __init__(
         self,
         group: str = "p4m",

@@ -34,6 +34,8 @@ class PositionClassifier(nn.Module):
 class Pretraining(Method):
     """Trains `backbone` in place, under a classifier that is thrown away afterwards."""
 
+    replayable = True
+
     def __init__(self, backbone: nn.Module, classes: int, image_size: int) -> None:
         super().__init__()
         self.backbone = backbone

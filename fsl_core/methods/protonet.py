@@ -23,6 +23,8 @@ def class_means(support: Tensor, labels: Tensor, ways: int) -> Tensor:
 class ProtoNet(Method):
     """Scores a query by its distance to each class's prototype."""
 
+    replayable = True
+
     def __init__(
         self,
         backbone: str | nn.Module = "conv4",

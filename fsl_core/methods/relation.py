@@ -16,6 +16,8 @@ from .protonet import class_means
 class RelationNet(Method):
     """Scores a query and a class's mean feature map with a small convolutional network."""
 
+    replayable = True
+
     def __init__(self, image_size: int, criterion: str = "cross_entropy", hidden: int = 8) -> None:
         super().__init__()
         self.backbone = conv4(pools=2)

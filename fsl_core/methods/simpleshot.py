@@ -23,6 +23,7 @@ def nearest_unit_mean(support: Tensor, labels: Tensor, ways: int, centre: Tensor
 class SimpleShot(Baseline):
     """The baseline's features, centred on the training images' mean, with nothing to fit."""
 
+    replayable = True
     centre: Tensor
 
     def __init__(self, classes: int, image_size: int, backbone: str | nn.Module = "conv4") -> None:

@@ -51,6 +51,7 @@ def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) ->
 class WPNet(ProtoNet):
     """ProtoNet with distance-weighted prototypes and a triplet term."""
 
+    replayable = True
     ignored_by: ClassVar = {"pretrain": ("weighting", "triplet_weight", "margin", "hinge")}
 
     def __init__(

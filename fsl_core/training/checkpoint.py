@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from ..cuda import random_state, set_random_state
 from ..errors import FewShotError
 from ..storage import load_tensors, save_tensors
 from .stage import Stage
@@ -67,7 +68,7 @@ def save_checkpoint(path: Path, identity: dict[str, Any], step: Step, progress: 
         "weights": step.method.state_dict(),
         "best": info.pop("best_weights"),
         "sums": info.pop("sums"),
-        "random": {"cpu": torch.get_rng_state()},
+        "random": random_state(step.device),
     }
     if step.objective.classifier:
         tensors["classifier"] = step.objective.classifier.state_dict()
@@ -114,7 +115,6 @@ def load_checkpoint(path: Path, identity: dict[str, Any], step: Step) -> Progres
             optimizer.state[parameter][key] = value
     if info["scaler"]:
         step.scaler.load_state_dict(info["scaler"])
-    torch.set_rng_state(groups["random"]["cpu"])
-    device = next(step.method.parameters()).device
-    sums = {name: value.to(device) for name, value in groups["sums"].items()}
+    set_random_state(groups["random"], step.device)
+    sums = {name: value.to(step.device) for name, value in groups["sums"].items()}
     return Progress(**info["progress"], best_weights=groups["best"], sums=sums)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from ..cuda import seeded
 from ..data import ImageSet
 from ..devices import pick_device
 from ..errors import FewShotError, OutOfTime
@@ -40,12 +41,16 @@ def train(
     deadline: float = math.inf,
     device: str | torch.device | None = None,
     compile: bool = False,
+    graphs: bool = True,
+    save_gap: float = 0.0,
     log: Callable[[str], None] = lambda message: None,
 ) -> Progress:
     """Train `method` in place. It ends on the CPU, in eval mode, with its best weights.
 
     A `checkpoint` file is resumed if it exists and belongs to this run, as `identity` describes
     it. At `deadline`, a `time.monotonic` value, the state is saved and `OutOfTime` is raised.
+    It is also saved at each validation and every minute, but at least `save_gap` seconds apart.
+    Without `graphs`, a GPU runs every step from Python.
     """
     device, sampler = pick_device(device), stage.sampler(train_set, seed)
     # Building the sampler checks now, not at the first validation, that the episodes exist.
@@ -54,9 +59,8 @@ def train(
     # Reading the loss makes the host wait for a GPU, so there it is read less often.
     check_every = 1 if device.type == "cpu" else 50
 
-    with on_device(method, stage, device, compile), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        step, progress = Step(method, stage, train_set, device), Progress()
+    with on_device(method, stage, device, compile), seeded(seed, device):
+        step, progress = Step(method, stage, train_set, device, graphs, log), Progress()
         if checkpoint and checkpoint.exists():
             progress = load_checkpoint(checkpoint, identity, step)
             log(f"Resuming from step {progress.step}.")
@@ -83,11 +87,13 @@ def train(
                     bar.set_postfix(val=f"{progress.curve[-1]['val_accuracy']:.1%}")
                 now = time.monotonic()
                 progress.seconds = earlier_seconds + now - started
-                if checkpoint and (validating or now > min(deadline, saved_at + SAVE_SECONDS)):
+                due = now - saved_at >= max(save_gap, 0 if validating else SAVE_SECONDS)
+                if checkpoint and (due or progress.finished or now > deadline):
                     save_checkpoint(checkpoint, identity, step, progress)
                     saved_at = now
                 if now > deadline and not progress.finished:
-                    raise OutOfTime(f"Stopped at step {progress.step} of {stage.steps}.")
+                    message = f"Stopped at step {progress.step} of {stage.steps}."
+                    raise OutOfTime(message, steps_left=stage.steps - progress.step)
         method.load_state_dict(progress.best_weights)
     progress.sums = {}
     return progress

@@ -40,10 +40,14 @@ def _elementwise(parameters: list[nn.Parameter], stage: Stage, device: torch.dev
     if device.type != "mps":
         options["fused"] = True
     if stage.optimizer == "sgd":
-        return SGD(parameters, momentum=0.9, **options)
+        sgd = SGD(parameters, momentum=0.9, **options)
+        # If float16 overflows in the first step, fused SGD leaves its own buffers uninitialised.
+        for parameter in parameters:
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     kind = Adam if stage.optimizer == "adam" else AdamW
     betas = stage.adam_beta1, stage.adam_beta2
-    return kind(parameters, betas=betas, capturable=device.type == "cuda", **options)
+    return kind(parameters, betas=betas, **options)
 
 
 def _muon(filters: list[nn.Parameter], stage: Stage) -> Optimizer:

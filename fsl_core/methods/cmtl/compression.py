@@ -38,6 +38,8 @@ def compressed_cosines(weights: Tensor, features: Tensor, labels: Tensor, loss: 
 class TransferBranch(BaselinePlus):
     """Baseline++ with a choice of loss for pre-training and for each task's head (BL-SSL)."""
 
+    replayable = True
+
     def __init__(
         self,
         classes: int,

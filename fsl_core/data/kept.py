@@ -1,0 +1,79 @@
+"""Keep a benchmark's decoded splits where they outlive the machine, such as on Google Drive.
+
+A split is two files there. Its 60,000 image files would take hours to write to a remote disk.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from ..storage import atomic, cache_dir
+from .cache import READER_VERSION, memory_map
+from .imageset import ImageSet
+
+
+def _index(name: str, split: str, size: int) -> Path | None:
+    folder = os.environ.get("FSL_KEEP_DIR")
+    return Path(folder, f"{name}-{split}-{size}-v{READER_VERSION}.json") if folder else None
+
+
+def _entry(name: str, split: str, size: int) -> dict | None:
+    """Return a kept split's description, if its pixels have all arrived too."""
+    index = _index(name, split, size)
+    if index is None or not (index.exists() and index.with_suffix(".npy").exists()):
+        return None
+    entry = json.loads(index.read_bytes())
+    return entry if entry["bytes"] == index.with_suffix(".npy").stat().st_size else None
+
+
+def is_kept(name: str, split: str, size: int) -> bool:
+    """Return whether FSL_KEEP_DIR holds this split."""
+    return _entry(name, split, size) is not None
+
+
+def keep(name: str, data: ImageSet) -> None:
+    """Save a benchmark's split in FSL_KEEP_DIR, if that is set and lacks these images."""
+    key = name, data.split, data.images.shape[1]
+    index, entry = _index(*key), _entry(*key)
+    if index is None or (entry and entry["hash"] == data.hash):
+        return
+    index.unlink(missing_ok=True)
+    with atomic(index.with_suffix(".npy")) as scratch:
+        np.save(scratch, data.images.numpy())
+    entry = {
+        "name": data.name,
+        "hash": data.hash,
+        "bytes": index.with_suffix(".npy").stat().st_size,
+        "classes": data.class_names,
+        "sizes": data.class_sizes.tolist(),
+        "digests": data.digests.tolist(),
+        "complete": data.complete,
+        "enlarged": data.enlarged,
+    }
+    with atomic(index) as scratch:
+        scratch.write_text(json.dumps(entry))
+
+
+def restore(name: str, split: str, size: int) -> ImageSet | None:
+    """Return what `keep` saved, or None."""
+    index, entry = _index(name, split, size), _entry(name, split, size)
+    if index is None or entry is None:
+        return None
+    # Episodes read single images all over the file, which needs a local disk.
+    local = cache_dir() / f"{index.stem}-{entry['hash']}.npy"
+    if not local.exists():
+        with atomic(local) as scratch:
+            shutil.copyfile(index.with_suffix(".npy"), scratch)
+    return ImageSet(
+        entry["name"],
+        split,
+        memory_map(local),
+        tuple(entry["classes"]),
+        np.array(entry["sizes"]),
+        np.array(entry["digests"]),
+        entry["complete"],
+        entry["enlarged"],
+    )
