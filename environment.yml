@@ -6,7 +6,7 @@ dependencies:
   - matplotlib-base>=3.8
   - numpy>=1.26
   - pandas>=2.1
-  - pillow>=10.3
+  - pillow>=11
   - pillow-heif>=0.18
   - pytorch>=2.6
   - safetensors>=0.4.3

@@ -47,8 +47,8 @@ def one_draw(data: ImageSet, seed: int) -> dict[str, float]:
 
     def judged(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classifier = FewShotClassifier().fit(images[rows], labels[rows])
-        chances, unsure = classifier.judge_pixels(list(images[rest]))
-        return classifier.classes_[chances.argmax(1)] == labels[rest], unsure
+        chances, too_close, strange = classifier.judge_pixels(list(images[rest]))
+        return classifier.classes_[chances.argmax(1)] == labels[rest], too_close | strange
 
     left_out = seed % len(data.class_names)
     right, unsure = judged(few[labels[few] != left_out])

@@ -1,10 +1,14 @@
 """Measurements beyond accuracy that a recipe can ask for. Each returns plain JSON values."""
 
 import copy
+import json
+import math
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +20,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from .augment import shrink
 from .cuda import seeded
 from .data import ImageSet, as_input
+from .errors import OutOfTime
 from .evaluation import Evaluator
 from .methods import Method, class_means
 from .methods.cmtl import CMTL
 from .recipes import Recipe
-from .results import Protocol, mean_and_interval
+from .results import Protocol, Result, mean_and_interval
 from .samplers import EpisodeSampler
+from .storage import atomic
 from .training import Stage
 from .training.objective import Objective
 
@@ -36,6 +42,13 @@ class Subject:
     val: ImageSet
     test: ImageSet
     device: torch.device
+    progress: Path | None = None
+    deadline: float = math.inf
+
+    def score(self, evaluator: Evaluator, protocol: Protocol, case: str) -> Result:
+        """Return the result of one named case. It can stop at the deadline, and carry on later."""
+        folder = self.progress / case if self.progress else None
+        return evaluator.variants(protocol, folder, self.deadline)["default"]
 
 
 def _convolution_backward(
@@ -139,18 +152,18 @@ def faulty_supports(subject: Subject) -> list[dict[str, Any]]:
     for fault, count in cases:
         evaluator.count = min(count, last.shots)
         evaluator.corrupted = noisy if fault == "noisy" else None
-        result = replace(evaluator(evaluator.protocol), variant=fault).to_json()
-        results.append(result | {"faulty": evaluator.count})
+        result = subject.score(evaluator, evaluator.protocol, f"{count}-{fault}")
+        results.append(replace(result, variant=fault).to_json() | {"faulty": evaluator.count})
     return results
 
 
 def train_gap(subject: Subject) -> dict[str, Any]:
     """Results of the validation protocol on the training classes and on the validation classes."""
-    protocol = subject.recipe.validation
-    return {
-        data.split: Evaluator(subject.method, data, subject.device)(protocol).to_json()
-        for data in (subject.train, subject.val)
-    }
+    results = {}
+    for data in (subject.train, subject.val):
+        evaluator = Evaluator(subject.method, data, subject.device)
+        results[data.split] = subject.score(evaluator, subject.recipe.validation, "gap").to_json()
+    return results
 
 
 def tsne(subject: Subject) -> dict[str, Any]:
@@ -182,10 +195,30 @@ def transform_pairs(subject: Subject) -> list[dict[str, Any]]:
             method.tuning = replace(method.tuning, transforms=pair)
             evaluator = Evaluator(method, subject.test, subject.device)
             for protocol in subject.recipe.tests_on(subject.test):
-                results.append(replace(evaluator(protocol), variant="+".join(pair)).to_json())
+                name = "+".join(pair)
+                result = subject.score(evaluator, protocol, name)
+                results.append(replace(result, variant=name).to_json())
     return results
 
 
 DIAGNOSTICS: dict[str, Callable[[Subject], Any]] = {
     measure.__name__: measure for measure in (ra, faulty_supports, train_gap, tsne, transform_pairs)
 }
+
+
+def diagnose(subject: Subject) -> dict[str, Any]:
+    """Return the measurements that the recipe asks for, and keep each until the run is finished."""
+    found: dict[str, Any] = {}
+    worked = False
+    for name in subject.recipe.diagnostics:
+        file = subject.progress / f"{name}.json" if subject.progress else None
+        if file and file.exists():
+            found[name] = json.loads(file.read_bytes())
+            continue
+        if worked and time.monotonic() > subject.deadline:
+            raise OutOfTime(f"Stopped before the diagnostic {name}.")
+        found[name], worked = DIAGNOSTICS[name](subject), True
+        if file:
+            with atomic(file) as scratch:
+                scratch.write_text(json.dumps(found[name]))
+    return found

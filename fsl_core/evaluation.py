@@ -6,7 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import torch
@@ -18,6 +18,7 @@ from .cuda import true_float32
 from .data import ImageSet, as_input
 from .devices import pick_device, spare_bytes
 from .errors import FewShotError, OutOfTime
+from .limits import MAX_EPISODES, MAX_SEED, MIN_EPISODES, require_within
 from .methods import Method
 from .ranks import ALONE, Rank
 from .results import Protocol, Result
@@ -74,8 +75,12 @@ class Evaluator:
     def _score(self, sampler: EpisodeSampler, start: int, count: int) -> dict[str, Tensor]:
         """Return, for each variant, every episode's right answers and loss, as (count, 2)."""
         sizes = [sampler.ways * sampler.shots, sampler.ways * sampler.queries]
-        support, queries = self.features(sampler.draw(start, count)[0]).split(sizes, dim=1)
-        labels, truth = sampler.labels.to(self.device).split(sizes)
+        support_rows, query_rows = sampler.draw(start, count)[0].split(sizes, dim=1)
+        order = sampler.query_order(start, count)
+        rows = torch.cat([support_rows, query_rows.gather(1, order)], dim=1)
+        support, queries = self.features(rows).split(sizes, dim=1)
+        labels, truth = sampler.labels.split(sizes)
+        labels, truth = labels.to(self.device), truth[order].to(self.device)
         generators = [task_generator(sampler.seed, i) for i in range(start, start + count)]
         with self._inference():
             scorers = self.method.variants(support, labels, sampler.ways, generators)
@@ -84,7 +89,7 @@ class Evaluator:
     def _mark(self, scores: Tensor, truth: Tensor) -> Tensor:
         if scores.isnan().any():
             raise FewShotError(f"{type(self.method).__name__} gave NaN scores on {self.data.name}.")
-        losses = F.cross_entropy(scores.mT, truth.expand(len(scores), -1), reduction="none")
+        losses = F.cross_entropy(scores.mT, truth, reduction="none")
         return torch.stack([(scores.argmax(-1) == truth).sum(1), losses.mean(1)], dim=1).cpu()
 
     def _score_all(
@@ -101,8 +106,10 @@ class Evaluator:
         table: dict[str, Tensor] = defaultdict(lambda: torch.zeros(len(episodes), 2))
         known, saved_at = 0, time.monotonic()
         if file and file.exists():
-            saved, info = load_tensors(file, "Delete it to score those episodes again.")
-            table, known = {name: saved[name] for name in info["variants"]}, info["finished"]
+            # Another process may just have finished this test, and removed the file.
+            with suppress(FewShotError):
+                saved, info = load_tensors(file, "")
+                table, known = {name: saved[name] for name in info["variants"]}, info["finished"]
         gap = max(save_gap, SAVE_SECONDS)
         values_per_task = len(sampler.labels) * self._shape.numel()
         at_once = min(max(1, min(self._piece, 2**24) // values_per_task), 500)
@@ -114,11 +121,12 @@ class Evaluator:
                 known += count
                 bar.update(count)
                 now, finished = time.monotonic(), start + count == episodes.stop
-                if file and (finished or now > min(deadline, saved_at + gap)):
+                worth_saving = finished and gap < math.inf
+                if file and (worth_saving or now > min(deadline, saved_at + gap)):
                     save_tensors(file, table, {"variants": list(table), "finished": known})
                     saved_at = now
                 if now > deadline and not finished:
-                    raise OutOfTime(f"Stopped after {start + count} test episodes.")
+                    raise OutOfTime(f"Stopped after scoring {start + count} episodes.")
         return dict(table)
 
     def variants(
@@ -135,12 +143,13 @@ class Evaluator:
         are saved there and are not scored again. `deadline` is a `time.monotonic` value. With a
         `rank`, every process scores its share and gets the whole result.
         """
+        require_within("number of episodes", protocol.episodes, MIN_EPISODES, MAX_EPISODES)
+        require_within("seed", protocol.seed, 0, MAX_SEED)
         ways, shots, queries = protocol.ways, protocol.shots, protocol.queries
         sampler = EpisodeSampler(self.data, ways, shots, queries, protocol.seed)
         identity, mine = episodes_hash(sampler, protocol.episodes), rank.share(protocol.episodes)
-        file = (
-            progress / f"test-{identity}-{mine.start}-{mine.stop}.safetensors" if progress else None
-        )
+        name = f"test-{identity}-{mine.start}-{mine.stop}.safetensors"
+        file = progress / name if progress else None
         scored = self._score_all(sampler, mine, file, deadline, save_gap)
         shares = [share for share in rank.gather(scored) if share]
         done = {name: torch.cat([share[name] for share in shares]) for name in shares[0]}

@@ -1,11 +1,15 @@
 """Which code made a record."""
 
 import hashlib
+import inspect
 import json
 import platform
 import shutil
 import subprocess
+from collections.abc import Iterable, Iterator
 from importlib import metadata
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 import PIL
@@ -14,6 +18,7 @@ import torch
 from .storage import CHECKOUT, PACKAGE
 
 VERSION = "0.2.0"
+_SPECIAL = ("__init__", "__call__")
 
 
 def versions() -> dict[str, str]:
@@ -32,6 +37,36 @@ def source_digest() -> str:
     reporting = {PACKAGE / "experiments.py", *PACKAGE.glob("book/*.py")}
     files = sorted(set(PACKAGE.rglob("*.py")) - reporting)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _describe_code(thing: Any) -> Iterator[str]:
+    """Yield what a function, class, module or constant does, without its file or line numbers."""
+    thing = getattr(thing, "__func__", None) or getattr(thing, "fget", None) or thing
+    if isinstance(thing, CodeType):
+        yield f"{thing.co_code.hex()} {thing.co_names}"
+        parts = thing.co_consts
+    elif isinstance(thing, FunctionType):
+        parts = inspect.unwrap(thing).__code__, thing.__defaults__
+    elif isinstance(thing, ModuleType | type):
+        home = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+        members = {n: v for n, v in vars(thing).items() if n in _SPECIAL or n[:2] != "__"}
+        # What it only imports belongs to another module.
+        foreign = (v for v in members.values() if isinstance(v, type) and v.__module__ != home)
+        skipped = [thing, *foreign, *filter(inspect.ismodule, members.values())]
+        parts = tuple(v for v in members.values() if not any(v is other for other in skipped))
+    elif isinstance(thing, dict | tuple):
+        parts = tuple(thing.values() if isinstance(thing, dict) else thing)
+    else:
+        yield repr(thing) if isinstance(thing, str | int | float) else ""
+        return
+    for part in parts:
+        yield from _describe_code(part)
+
+
+def code_digest(things: Iterable[Any]) -> str:
+    """Return a fingerprint of modules or classes as they are now, edits in a notebook included."""
+    text = "".join(line for thing in things for line in _describe_code(thing))
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def commit() -> str | None:

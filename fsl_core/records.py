@@ -1,15 +1,16 @@
 """Read and write what a finished run leaves: `record.json` and `weights.safetensors`."""
 
-import base64
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .data import ImageSet
+from . import seen
+from .data import DATA_SETS, ImageSet
+from .data.imageset import light_on_dark
 from .errors import FewShotError
 from .methods import Method
 from .recipes import Recipe, command
@@ -20,27 +21,18 @@ FORMAT = 2
 # The book's records that were made with the recipes of version 0.1 have names that start so.
 EARLIER = "v0.1/"
 RECORD, WEIGHTS = "record.json", "weights.safetensors"
+SEEN = "seen"
 
 
-def class_fingerprints(*sets: ImageSet, inherited: str = "") -> str:
-    """Pack the lowest image digest of each class, by which a class is recognised later."""
-    lowest = np.concatenate([np.minimum.reduceat(d.digests, d.class_starts) for d in sets])
-    # The low two bits are dropped: they only tell Omniglot's turns apart.
-    values = {*(lowest >> 2).tolist(), *_unpack(inherited)}
-    packed = b"".join(value.to_bytes(6) for value in sorted(values))
-    return base64.b64encode(packed).decode()
+def as_trained(recipe: Recipe, data: ImageSet) -> ImageSet:
+    """Return images as a recipe's model expects them. Omniglot's expect light ink on dark."""
+    return replace(data, images=light_on_dark(data.images)) if recipe.data == "omniglot" else data
 
 
-def _unpack(fingerprints: str) -> list[int]:
-    packed = base64.b64decode(fingerprints)
-    return [int.from_bytes(packed[i : i + 6]) for i in range(0, len(packed), 6)]
-
-
-def without_classes(data: ImageSet, fingerprints: str) -> ImageSet:
-    """Return `data` less every class that holds one of the fingerprinted images."""
-    seen = _unpack(fingerprints)
-    known = np.logical_or.reduceat(np.isin(data.digests >> 2, seen), data.class_starts)
-    return data.select(np.flatnonzero(~known)) if known.any() else data
+def without_classes(data: ImageSet, known: np.ndarray, lowest_digests: str) -> ImageSet:
+    """Return `data` less every class that holds one of the known images."""
+    left_out = seen.seen_classes(data, known, lowest_digests)
+    return data.select(np.flatnonzero(~left_out)) if left_out.any() else data
 
 
 @dataclass(frozen=True)
@@ -49,6 +41,8 @@ class Record:
 
     fields: dict[str, Any] = field(repr=False)
     folder: Path | None = None
+    # What `known_images` returns, for a run that was not saved.
+    known: np.ndarray | None = field(default=None, repr=False, compare=False)
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
@@ -73,9 +67,26 @@ class Record:
             raise FewShotError(f"This record's (shots, ways, variant, data) are: {list(found)}.")
         return found[key]
 
+    def known_images(self) -> np.ndarray:
+        """Return the fingerprints of the images on which this run trained or validated."""
+        if self.known is not None:
+            return self.known
+        if self.folder and (self.folder / WEIGHTS).exists():
+            header = load_tensors(self.folder / WEIGHTS, "Restore it from a copy.")[1]
+            if "seen" in header:
+                return seen.from_text(header["seen"])
+        # Other weights do not list them, but the package knows those of some benchmarks.
+        listed = results_dir() / SEEN / f"{self.recipe.data}.txt"
+        if self.recipe.data in DATA_SETS and listed.exists():
+            return seen.from_text(listed.read_text())
+        return np.zeros(0, np.uint64)
+
     def unseen(self, data: ImageSet) -> ImageSet:
         """Return `data` without the classes on which this run trained or validated."""
-        return without_classes(data, self["data"]["seen_classes"])
+        own_test = data.split == "test" and data.name == self["data"]["name"] in DATA_SETS
+        if own_test and not self.recipe.init:
+            return data  # A published split stands, whatever strays it holds.
+        return without_classes(data, self.known_images(), self["data"]["seen_classes"])
 
     def load_method(self) -> Method:
         """Return the trained method, on the CPU and in eval mode."""
@@ -95,9 +106,9 @@ def _sha256(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def write_record(folder: Path, fields: dict[str, Any], method: Method) -> Record:
+def write_record(folder: Path, fields: dict[str, Any], method: Method, known: np.ndarray) -> Record:
     """Save the weights and then the record, whose presence marks the run as finished."""
-    save_tensors(folder / WEIGHTS, method.state_dict(), {"format": 1})
+    save_tensors(folder / WEIGHTS, method.state_dict(), {"format": 1, "seen": seen.to_text(known)})
     fields = fields | {"weights_sha256": _sha256(folder / WEIGHTS)}
     with atomic(folder / RECORD) as scratch:
         scratch.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")

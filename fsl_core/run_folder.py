@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from .errors import FewShotError
@@ -97,8 +98,8 @@ class RunFolder:
         if common and not common.exists():
             copy_checkpoint(own, common, self.identity)
 
-    def finish(self, fields: dict[str, Any], method: Method) -> Record:
+    def finish(self, fields: dict[str, Any], method: Method, known: np.ndarray) -> Record:
         """Write the record and the weights, and only then remove the checkpoints."""
-        record = write_record(self.path, fields, method)
+        record = write_record(self.path, fields, method, known)
         shutil.rmtree(self.path / UNFINISHED)
         return record

@@ -8,19 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from . import provenance, warm_start
-from .data import ImageSet, load
+from . import provenance, seen, warm_start
+from .data import DATA_SETS, ImageSet, load
+from .data.sources import describe_layout
+from .data.splits import SPLITS
 from .devices import describe, pick_device
-from .diagnostics import DIAGNOSTICS, Subject, operations
+from .diagnostics import DIAGNOSTICS, Subject, diagnose, operations
 from .errors import FewShotError, OutOfTime, choose
 from .evaluation import Evaluator
 from .methods import Method
 from .methods.pretraining import Pretraining
 from .recipes import Recipe, carry_on, follows_paper
 from .recipes.recipe import PRETRAIN, method_is_sized
-from .records import FORMAT, Record, class_fingerprints, find_record, without_classes
+from .records import FORMAT, Record, as_trained, find_record, without_classes
 from .run_folder import RunFolder, stored_config
 from .samplers import EpisodeSampler
 from .training import Progress, Stage, train
@@ -68,18 +71,29 @@ def run(
     config = recipe.public().to_json()
     if out:
         recipe, config = _as_stored(recipe, Path(out), log)
+    recipe.require_within_limits()
     source = find_record(recipe.init) if recipe.init else None
-    size, splits = recipe.image_size, ("train", "val", "test")
-    sets = {split: load(recipe.data, split, size) for split in splits}
-    inherited = source["data"]["seen_classes"] if source else ""
-    seen = class_fingerprints(sets["train"], sets["val"], inherited=inherited)
-    targets = [without_classes(load(name, "unseen", size), seen) for name in recipe.targets]
+    size = recipe.image_size
+    for found in filter(None, map(describe_layout, [recipe.data, *recipe.targets])):
+        log(found)
+    # A folder that version 0.1 began holds a run on the images as that version took them.
+    as_released = "init" not in config
+    sets = {s: load(recipe.data, s, size, deadline, keep_twins=as_released) for s in SPLITS}
+    known, files = _seen(sets, source)
+    by_pixels = known[:0] if as_released else known
+    if recipe.data not in DATA_SETS and not as_released:
+        sets["test"] = _unseen(sets["test"], known, "", log)
+    targets = []
+    for name in recipe.targets:
+        target = load(name, "unseen", size, deadline, keep_twins=as_released)
+        target = target if as_released else as_trained(recipe, target)
+        targets.append(_unseen(target, by_pixels, files, log))
     tested = targets if targets and recipe.test_split == "test" else [sets[recipe.test_split]]
     classes = len(sets["train"].class_names)
     method = recipe.build(classes, kind)
     _check(recipe, method, sets, tested)
     data: dict[str, Any] = {"name": sets["train"].name} | {
-        split: _summary(sets[split]) for split in splits
+        split: _summary(sets[split]) for split in SPLITS
     }
     data["targets"] = {target.name: _summary(target) for target in targets}
     if source:
@@ -93,7 +107,7 @@ def run(
         if folder and (finished := folder.finished()):
             log(f"{out} already holds this run.")
             return Run(finished.load_method(), finished)
-        stages = {}
+        stages: dict[str, dict[str, Any]] = {}
         for stage in recipe.stages:
             if (part := trained_part(method, stage.name, classes, size)) is None:
                 continue
@@ -117,6 +131,7 @@ def run(
                     deadline=deadline,
                     device=device,
                     compile=compile,
+                    untrained=not (source or stages),
                     graphs=graphs,
                     save_gap=save_gap,
                     log=log,
@@ -131,7 +146,9 @@ def run(
             for protocol in recipe.tests_on(images):
                 variants = evaluator.variants(protocol, tests, deadline, save_gap=save_gap)
                 results += [result.to_json() for result in variants.values()]
-        subject = Subject(recipe, method, sets["train"], sets["val"], tested[0], device)
+        subject = Subject(
+            recipe, method, sets["train"], sets["val"], tested[0], device, tests, deadline
+        )
         fields = {
             "format": FORMAT,
             "method": kind.__name__ if kind else recipe.method,
@@ -142,13 +159,37 @@ def run(
             "parameters": sum(parameter.numel() for parameter in method.parameters()),
             "stages": stages,
             "config": identity["config"],
-            "data": data | {"seen_classes": seen},
+            "data": data | {"seen_classes": files},
             "versions": provenance.versions(),
             "commit": commit,
             "results": results,
-            "diagnostics": {name: DIAGNOSTICS[name](subject) for name in recipe.diagnostics},
+            "diagnostics": diagnose(subject),
         }
-        return Run(method.eval(), folder.finish(fields, method) if folder else Record(fields))
+        record = folder.finish(fields, method, known) if folder else Record(fields, known=known)
+        return Run(method.eval(), record)
+
+
+def _seen(sets: dict[str, ImageSet], source: Record | None) -> tuple[np.ndarray, str]:
+    """Return the image fingerprints and file digests of what this run and its source train on."""
+    known = seen.fingerprints(sets["train"], sets["val"])
+    inherited = ""
+    if source:
+        known = np.union1d(known, source.known_images())
+        inherited = source["data"]["seen_classes"]
+    return known, seen.lowest_digests(sets["train"], sets["val"], inherited=inherited)
+
+
+def _unseen(data: ImageSet, known: np.ndarray, files: str, log: Callable[[str], None]) -> ImageSet:
+    """Leave out the test classes that share images with training or validation."""
+    kept = without_classes(data, known, files)
+    if not kept.class_names:
+        raise FewShotError(
+            f"Every test class of {data.name} has images that are also in a training or "
+            "validation class, which would flatter the result. Keep each class in one place."
+        )
+    if left_out := sorted(set(data.class_names) - set(kept.class_names)):
+        log(f"Left out of the test, for sharing images with training: {', '.join(left_out)}.")
+    return kept
 
 
 def _as_stored(

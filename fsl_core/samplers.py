@@ -13,7 +13,7 @@ from torch import Tensor
 from .data import ImageSet, as_input
 from .errors import FewShotError
 
-EPISODES, BATCHES, AUGMENTATION, TASKS, DIAGNOSTICS = range(5)
+EPISODES, BATCHES, AUGMENTATION, TASKS, DIAGNOSTICS, QUERY_ORDER = range(6)
 
 
 def uniform(seed: int, stream: int, start: int, count: int, width: int) -> np.ndarray:
@@ -138,6 +138,12 @@ class EpisodeSampler:
                 "An episode needs at least 2 ways, 1 shot, 1 query and a seed of 0 or more, not "
                 f"{self.ways}, {self.shots}, {self.queries} and {self.seed}."
             )
+        if len(data.class_names) < 2:
+            found = f"only the class {data.class_names[0]!r}" if data.class_names else "no class"
+            raise FewShotError(
+                f"{data.name} ({data.split}) has {found}, and an episode needs two. Put each "
+                "class's photos in a folder of its own."
+            )
         if self.ways > len(data.class_names):
             raise FewShotError(
                 f"{data.name} ({data.split}) has {len(data.class_names)} classes, too few for "
@@ -148,8 +154,8 @@ class EpisodeSampler:
         if size < needed:
             raise FewShotError(
                 f"The class {name!r} of {data.name} ({data.split}) has {size} distinct images, but "
-                f"{self.shots} shots and {self.queries} queries need {needed}. Add images, or keep "
-                f"shots + queries at {size} or less."
+                f"{self.shots} shots and {self.queries} queries need {needed}. Add images"
+                + (f", or keep shots + queries at {size} or less." if size > 1 else ".")
             )
 
     def draw(self, start: int, count: int) -> tuple[Tensor, Tensor]:
@@ -162,6 +168,11 @@ class EpisodeSampler:
         rows = torch.from_numpy(self.data.class_starts[classes] + members)
         support, queries = rows.split([self.shots, self.queries], dim=2)
         return torch.cat([support.flatten(1), queries.flatten(1)], 1), self.labels.expand(count, -1)
+
+    def query_order(self, start: int, count: int) -> Tensor:
+        """Return a shuffle of each episode's queries, whose place then says nothing of a class."""
+        width = self.ways * self.queries
+        return torch.from_numpy(uniform(self.seed, QUERY_ORDER, start, count, width).argsort())
 
     def pack(self, images: Tensor, labels: Tensor) -> Episode:
         """Wrap one draw's images and labels for a method's loss."""

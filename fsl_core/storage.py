@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -34,18 +37,58 @@ def results_dir() -> Path:
     return (CHECKOUT or PACKAGE) / "data" / "results"
 
 
+def _discard(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    with suppress(OSError):
+        lock.unlink()
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a new folder in `parent` or the system's temporary one, and remove it afterwards.
+
+    It is locked while in use, so any unlocked one was left by a killed process, and goes too.
+    """
+    parent = parent or Path(tempfile.gettempdir())
+    parent.mkdir(parents=True, exist_ok=True)
+    for other in parent.glob(".fsl-*.lock"):
+        with suppress(OSError), FileLock(other, timeout=0):
+            _discard(other)
+    lock = parent / f".fsl-{uuid.uuid4().hex[:12]}.lock"
+    try:
+        with FileLock(lock):
+            lock.with_suffix("").mkdir(mode=0o700)
+            yield lock.with_suffix("")
+    finally:
+        _discard(lock)
+
+
+def is_stream(path: Path) -> bool:
+    """Return whether `path` is a pipe or a device, such as /dev/stdout."""
+    return path.exists() and not (path.is_file() or path.is_dir())
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of `path` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
-    try:
+    """Yield a scratch file whose content goes to `path` only if the block finishes.
+
+    A link stays a link, a pipe a pipe, and a file keeps its permissions.
+    """
+    if is_stream(path):
+        with scratch_folder() as folder:
+            yield folder / "content"
+            with (folder / "content").open("rb") as source, path.open("wb") as stream:
+                shutil.copyfileobj(source, stream)
+        return
+    path = path.resolve()
+    with scratch_folder(path.parent) as folder:
+        scratch = folder / path.name
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
+        with suppress(OSError):
+            shutil.copymode(path, scratch)
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], info: Mapping[str, Any]) -> None:
@@ -53,6 +96,14 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], info: Mapping[str, A
     plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     with atomic(path) as scratch:
         scratch.write_bytes(save(plain, {"fsl": json.dumps(info)}))
+
+
+def is_tensor_file(path: Path) -> bool:
+    """Return whether a file starts as safetensors do: a length, and then a JSON header."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
 def load_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

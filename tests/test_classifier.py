@@ -16,7 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fsl_core import FewShotClassifier, FewShotError, recorded, run
-from fsl_core.classifier import review
+from fsl_core.classifier import holdout
+from fsl_core.classifier.review import review
+from fsl_core.classifier.support import Support
 from fsl_core.methods import METHODS, Pretrained
 from fsl_core.methods.pretrained import RIDGE_PENALTY, ridge
 from fsl_core.storage import load_tensors, save_tensors
@@ -95,8 +97,60 @@ def test_copies_are_named_and_count_once(timm_model, tmp_path):
     PHOTOS[2].resize((96, 72)).save(tmp_path / "again.jpg", quality=95)
     photos, labels = [*PHOTOS, *PHOTOS, tmp_path / "again.jpg"], [*LABELS, *LABELS, "red"]
     found = FewShotClassifier(timm_model).fit(photos, labels).review_
-    assert found.count == 15
-    assert ["photo 2", f"{tmp_path.name}/again.jpg"] in found.duplicates
+    assert (found.count, found.independent) == (16, [5, 5, 5])
+    assert found.duplicates == [[f"photo {i}", f"photo {i + 15}"] for i in range(15)]
+    assert found.near_copies == [["photo 2", f"{tmp_path.name}/again.jpg"]]
+    assert str(found).count("Duplicates") == 10 and "and 5 more" in str(found)
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda image: image.crop((5, 2, 60, 58)),
+        lambda image: image.rotate(-9, Image.Resampling.BICUBIC),
+        lambda image: image.transpose(Image.Transpose.TRANSVERSE).point(lambda value: value * 0.8),
+    ],
+)
+def test_altered_copies_are_held_out_together(timm_model, alter):
+    noise = np.random.default_rng(0).integers(256, size=(12, 6, 6, 3), dtype=np.uint8)
+    originals = [Image.fromarray(each).resize((64, 64)) for each in noise]
+    photos = [*originals, *map(alter, originals)]
+    found = FewShotClassifier(timm_model).fit(photos, [0, 1, 2] * 8).review_
+    assert sorted(found.near_copies) == sorted([f"photo {i}", f"photo {i + 12}"] for i in range(12))
+
+
+def test_copies_that_only_their_names_reveal_are_held_out_together(timm_model):
+    names = [f"shot{i // 5}{i % 5 // 2}_jpg.rf.{i:032x}.jpg" for i in range(15)]
+    assert FewShotClassifier(timm_model).fit(PHOTOS, LABELS, names).review_.independent == [3] * 3
+
+
+def test_a_fixed_cameras_photos_are_all_kept_and_measured(timm_model):
+    generator, scene = np.random.default_rng(0), np.asarray(photo("red", "scene", (96, 96)))
+    photos = (scene + generator.integers(3, size=(12, *scene.shape))).astype(np.uint8)
+    for number, picture in enumerate(photos[6:]):
+        picture[10 * number :, 40:][:2, :2] = 0
+    found = FewShotClassifier(timm_model).fit(photos, ["good"] * 6 + ["spot"] * 6).review_
+    assert found.sizes == found.independent == [6, 6]
+
+
+@pytest.mark.parametrize("missing", [np.nan, None, pd.NA, ""])
+def test_a_missing_label_is_no_class(timm_model, missing):
+    with pytest.raises(FewShotError, match="Photo 14 has no label"):
+        FewShotClassifier(timm_model).fit(PHOTOS, [*LABELS[:-1], missing])
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_photo_of_many_classes_draws_no_warning(timm_model):
+    assert len(FewShotClassifier(timm_model).fit(PHOTOS + NEW, range(30)).classes_) == 30
+
+
+def test_an_earlier_classifier_is_as_good_as_its_photos(fitted, timm_model):
+    added = FewShotClassifier().fit(NEW, LABELS, earlier=[fitted])
+    whole = FewShotClassifier(timm_model).fit(PHOTOS + NEW, LABELS * 2)
+    assert added.predict_proba(NEW) == pytest.approx(whole.predict_proba(NEW), abs=1e-3)
+    relabelled = FewShotClassifier().fit(PHOTOS[:2], ["crimson"] * 2, earlier=[fitted]).review_
+    sizes = dict(zip(relabelled.classes, relabelled.sizes, strict=True))
+    assert sizes == {"blue": 5, "crimson": 2, "green": 5, "red": 3}
 
 
 def test_a_wrong_label_is_named(timm_model):
@@ -177,29 +231,52 @@ def test_ridge_is_scikit_learns_with_balanced_classes():
         ([2] * 30, 0.8),
         ([20] * 3, 0.3),
         ([2, 4, 8, 16], 0.5),
+        ([1] * 10, 0.6),
+        ([2] * 2, 1.0),
+        ([2] * 10, 0.5),
+        ([2] * 10, 1.2),
+        ([10] * 10, 0.5),
+        ([10, 10, *[1] * 8], 0.6),
+        ([10, 10, *[2] * 8], 0.8),
+        ([*range(1, 11)], 0.7),
     ],
 )
 def test_the_interval_holds_the_true_accuracy(sizes, spread):
     """Classes are Gaussian clouds, so the fitted classifier's true accuracy can be measured."""
     generator, held = torch.Generator().manual_seed(0), []
     labels, ways = torch.repeat_interleave(torch.tensor(sizes)), len(sizes)
-    many = labels.repeat(2000 // len(labels))
-    for _ in range(400):
+    many, names = torch.arange(ways).repeat(2000 // ways), [""] * len(labels)
+    for _ in range(150):
         centres = spread * torch.randn(ways, 24, generator=generator)
         few, fresh = (
             centres[y] + torch.randn(len(y), 24, generator=generator) for y in (labels, many)
         )
         truth = (ridge(few, labels, ways)(fresh).argmax(1) == many).float().mean()
-        right = review.held_out_scores(ridge, few, labels, ways).argmax(1) == labels
-        low, high = review.accuracy_interval(int(right.sum()), sizes)
+        support = Support(few, labels, torch.arange(len(labels)), names)
+        low, high = review(ridge, support, [""] * ways)[0].interval
         held.append(low <= truth <= high)
     assert np.mean(held) >= 0.9
+
+
+@pytest.mark.parametrize("sizes", [[2] * 10, [10, 10, *[1] * 8]])
+def test_the_estimate_is_near_the_truth_with_tiny_classes(sizes):
+    generator, gaps = torch.Generator().manual_seed(0), []
+    labels, many = torch.repeat_interleave(torch.tensor(sizes)), torch.arange(10).repeat(100)
+    for _ in range(40):
+        centres = 0.6 * torch.randn(10, 24, generator=generator)
+        few, fresh = (
+            centres[y] + torch.randn(len(y), 24, generator=generator) for y in (labels, many)
+        )
+        truth = (ridge(few, labels, 10)(fresh).argmax(1) == many).float().mean()
+        support = Support(few, labels, torch.arange(len(labels)), [""] * len(labels))
+        gaps.append(review(ridge, support, [""] * 10)[0].accuracy - float(truth))
+    assert -0.15 < np.mean(gaps) < 0.05
 
 
 def test_the_temperature_recovers_true_probabilities():
     logits = 2 * randn(4000, 4)
     labels = torch.multinomial(logits.softmax(1), 1, generator=torch.Generator().manual_seed(0))
-    assert review.best_temperature(50 * logits, labels[:, 0]) == pytest.approx(50, rel=0.1)
+    assert holdout.best_temperature(50 * logits, labels[:, 0]) == pytest.approx(50, rel=0.1)
 
 
 def test_a_transformer_gives_class_and_patch_tokens_and_survives_saving():

@@ -21,7 +21,7 @@ from helpers import class_folders, pixels, save_image
 from PIL import Image
 
 from fsl_core import EpisodeSampler, FewShotError, load
-from fsl_core.data import DATA_SETS, downloads, layouts, originals, splits
+from fsl_core.data import DATA_SETS, downloads, originals, splits
 from fsl_core.data.benchmarks import BENCHMARKS
 from fsl_core.data.builtin import BUILT_IN
 from fsl_core.data.pickles import load_arrays
@@ -61,7 +61,7 @@ def omniglot(root):
 
 
 def tiered(root):
-    for split, count in zip(layouts.SPLITS, (351, 97, 160), strict=True):
+    for split, count in zip(splits.SPLITS, (351, 97, 160), strict=True):
         class_folders(root / split, [f"{split}{i}" for i in range(count)])
 
 
@@ -107,7 +107,7 @@ def test_episodes_share_no_image_and_splits_share_no_class(name, data_dir):
     else:
         benchmark, turns = BENCHMARKS[name], 4 if name == "omniglot" else 1
         MINIATURES[name](data_dir / benchmark.folder)
-        counts = {s: n for s, n in zip(layouts.SPLITS, benchmark.class_counts, strict=True) if n}
+        counts = {s: n for s, n in zip(splits.SPLITS, benchmark.class_counts, strict=True) if n}
         sets = [load(name, split, 8) for split in counts]
         assert [d.class_sizes.tolist() for d in sets] == [[2] * n * turns for n in counts.values()]
         assert {(data.name, data.complete) for data in sets} == {(f"{name}-subset", False)}
@@ -135,7 +135,7 @@ def test_the_layouts_of_one_benchmark_give_the_same_images(data_dir):
     root = class_folders(data_dir / "miniimagenet", WNIDS)
     expected = load("miniimagenet", "test", 8).hash
     (root / "images").mkdir()
-    for number, split in enumerate(layouts.SPLITS):
+    for number, split in enumerate(splits.SPLITS):
         lines = ["filename,label"]
         for file in [f for wnid in WNIDS[number::3] for f in (root / wnid).iterdir()]:
             file.rename(root / "images" / f"{file.parent.name}{file.name}")
@@ -254,7 +254,7 @@ def publish_mini(mirror, monkeypatch):
 
 
 def publish_tiered(mirror):
-    for split, count in zip(layouts.SPLITS, (351, 97, 160), strict=True):
+    for split, count in zip(splits.SPLITS, (351, 97, 160), strict=True):
         files = []
         for row in range(2 * count):
             Image.fromarray(pixels((split, row))).save(buffer := io.BytesIO(), "PNG")
@@ -328,6 +328,6 @@ def test_a_kept_benchmark_needs_neither_its_files_nor_the_cache(data_dir, tmp_pa
     )
     assert torch.equal(again.images, first.images)
     assert megabytes_to_fetch("isic", ["test"], 8) == 0
-    next((tmp_path / "drive").glob("*.npy")).write_bytes(b"half of an upload")
+    next((tmp_path / "drive").glob("*.pixels")).write_bytes(b"half of an upload")
     with pytest.raises(FewShotError, match="no direct download"):
         load("isic", "test", 8)

@@ -16,9 +16,9 @@ from photos import each, photo, write
 
 from fsl_core import FewShotClassifier, FewShotError, load
 from fsl_core.classifier import labelled_photos
-from fsl_core.classifier.cells import label_cell, label_from_cell
 from fsl_core.cli import main
 from fsl_core.data import archives
+from fsl_core.data.cells import label_cell, label_from_cell
 
 ODD = {"007": ("red", 3), "NA": ("green", 2), "café 猫": ("blue", 3)}
 
@@ -62,7 +62,8 @@ def test_two_commands_label_a_folder(model, tmp_path):
     said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     found = {row.pop("path"): row for row in rows(out)}
     error = "error: it is empty, damaged or not an image"
-    assert found.pop("red/broken.jpg") == {"label": "", "probability": "", "status": error}
+    broken = found.pop("red/broken.jpg")
+    assert (broken["label"], broken["probability"], broken["status"]) == ("", "", error)
     assert [row["label"] for row in found.values()] == [path.split("/")[0] for path in found]
     assert "22 photos" in said and "1 error" in said
     here = FewShotClassifier.load(model).predict_proba([new / path for path in found]).max(1)
@@ -89,7 +90,9 @@ def test_a_zip_is_predicted_like_its_folder_and_read_again_when_it_changes(model
     archive = zipped(new, tmp_path / "new.zip", "wrapper/")
     for source, out in [(new, "a.csv"), (archive, "b.csv")]:
         assert fsl("predict", model, source, "--out", tmp_path / out) == 0
-    assert rows(tmp_path / "a.csv") == rows(tmp_path / "b.csv")
+    assert [row | {"source": "new.zip"} for row in rows(tmp_path / "a.csv")] == rows(
+        tmp_path / "b.csv"
+    )
     assert len(load(archive, "unseen", 16)) == 6
     assert len(load(zipped(write(new, each(1), "more"), archive), "unseen", 16)) == 9
 
@@ -123,7 +126,11 @@ TABLES = {
     "spreadsheet": ("\ufeffMy photos;\r\n;\r\nLabel;File name\r\n", "{0};{0}\\{1}\r\n;\r\n"),
     "another machine": ("Image,Class,Notes\n", "C:\\Users\\me\\photos\\{0}\\{1},{0},fine\n"),
     "tabs and other case": ("FILENAME\tLABEL\n", "./{0}/{2}\t {0} \n"),
-    "corrected predictions": ("path,label,probability,status\n", "{0}/{1},{3},0.9,ok\n"),
+    "reviewed predictions": ("path,label,probability,status,reviewed\n", "{0}/{1},{3},0.9,ok,x\n"),
+    "no header": ("", "{0}/{1},{0}\n"),
+    "class before name": ("class_name,image_name\n", "{0},{1}\n"),
+    "a list at the end": ("filename, label, attributes\n", "{0}/{1},{0},1,2,3\n"),
+    "a note over two lines": ("x,y,note\n", '{0}/{1},{0},"fine,\nreally"\n'),
 }
 
 
@@ -145,8 +152,17 @@ def test_a_table_gives_what_the_folders_give(form, tmp_path):
         ("path,label\nNA/2.png,a", "line 2.*not found"),
         ("path,label\nNA/0.png,a\nNA/0.png,b", "line 3.*both"),
         ("path,label\nNA/0.png,", "line 2.*empty"),
-        ("NA/0.png,a", "header row with the columns path, label"),
+        ("path,label\nNA/0.png,NaN", "line 2.*missing label"),
+        ('path,label,note\nNA/0.png,a,"big\nNA/1.png,b,\n', "line 2: a quote is not closed"),
+        ('path,label,note\nNA/0.png,a,"big\n' + "NA/1.png,b,\n" * 13000, "line 2: a quote"),
+        ("x,y\nNA/9.png,a\nNA/0.png,b", "line 2.*not found"),
+        ("path,cup,hat\nNA/0.png,1,1\nNA/1.png,0,1\n007/0.png,1,0", "line 2: 2 classes are marked"),
+        (
+            "id,sex,kind\nNA/0.png,f,a\nNA/1.png,f,b\n007/0.png,m,b",
+            "'sex' or 'kind'.*--label-column",
+        ),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_doubtful_table_is_named(text, cause, tmp_path):
     (write(tmp_path, ODD) / "labels.csv").write_text(text)

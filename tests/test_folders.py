@@ -38,12 +38,14 @@ def test_odd_image_files_read_as_a_viewer_shows_them(tmp_path):
         assert (read_image(tmp_path / name, 8) == picture).all(), name
 
 
-def test_a_broken_image_is_named_and_leaves_no_cache(tmp_path):
+def test_a_broken_image_is_named_and_spoils_no_cache(tmp_path):
     class_folders(tmp_path, 3)
     (tmp_path / "class001" / "broken.jpg").write_bytes(b"not a picture")
     with pytest.raises(FewShotError, match=r"broken\.jpg"):
         load(tmp_path, "unseen", 8)
-    assert not list(cache_dir().rglob("*.npy"))
+    (tmp_path / "class001" / "broken.jpg").unlink()
+    assert len(load(tmp_path, "unseen", 8)) == 6
+    assert len(list(cache_dir().rglob("*.pixels"))) == 1
 
 
 def test_a_plain_folder_is_split_by_cubs_rule(tmp_path):
@@ -137,7 +139,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a.png,x\n", "header row with the columns filename, label"),
+        ("filename\na.png\n", "no column of labels"),
         ("filename,label\nz.png,x\n", "line 2.*'z.png' was not found"),
         ("filename,label\na.png,\n", "line 2: 'label' is empty"),
         ("filename,label\na.png,x\na.png,y\n", "line 3.*both 'x' and 'y'"),
@@ -183,7 +185,7 @@ def test_the_cache_notices_a_change(tmp_path, change):
 
 def test_a_cut_off_cache_is_rebuilt(tmp_path):
     expected = load(class_folders(tmp_path, 2), "unseen", 8).images.clone()
-    os.truncate(next(cache_dir().rglob("images.npy")), 200)
+    os.truncate(next(cache_dir().rglob("*.pixels")), 200)
     assert torch.equal(load(tmp_path, "unseen", 8).images, expected)
 
 
@@ -195,7 +197,7 @@ def test_editing_the_tensor_leaves_the_cache_alone(tmp_path):
 def test_a_huge_set_is_mapped_and_not_read(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "WRITABLE_BYTES", 0)
     data = load(class_folders(tmp_path, 2), "unseen", 8)
-    with next(cache_dir().rglob("images.npy")).open("r+b") as file:
+    with next(cache_dir().rglob("*.pixels")).open("r+b") as file:
         file.seek(-1, os.SEEK_END)
         file.write(bytes([255 - int(data.images[-1, -1, -1, -1])]))
         before = int(data.images[-1, -1, -1, -1])

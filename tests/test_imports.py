@@ -9,9 +9,10 @@ from helpers import ROOT
 # A part may import those in the rows above its own.
 LAYERS = [
     "errors cuda ranks folding winograd losses distances equivariant",
+    "limits",
     "storage devices results augment backbones",
     "provenance data",
-    "samplers",
+    "samplers seen",
     "methods",
     "evaluation",
     "training",

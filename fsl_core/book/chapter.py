@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..data import ImageSet, load
-from ..data.layouts import SPLITS
 from ..data.sources import megabytes_to_fetch
+from ..data.splits import SPLITS
 from ..devices import describe, keep_freed_memory, pick_device
 from ..errors import choose
 from ..estimates import estimated_seconds
 from ..evaluation import Evaluator
 from ..methods import Method
+from ..provenance import code_digest
 from ..recipes import Recipe, make_recipe
 from ..results import Estimate, paired_difference
 from ..runs import Run, run
@@ -26,6 +27,18 @@ DATA = {"quick": "glyphs", "standard": "cifar-fs", "paper": "miniimagenet"}
 DRIVE = Path("/content/drive")
 # Each save to Drive leaves the file that it replaces in the Trash.
 DRIVE_SAVE_SECONDS = 600
+MODEL_CODE = tuple(
+    f"fsl_core.{name}"
+    for name in (
+        "methods",
+        "backbones",
+        "equivariant",
+        "distances",
+        "losses",
+        "augment",
+        "samplers",
+    )
+)
 # With FSL_STEPS, no setting is larger than this.
 FOR_TRYING = {"image_size": 32, "queries": 3, "batch_size": 16, "tune_steps": 2, "head_epochs": 3}
 
@@ -126,7 +139,10 @@ class Chapter:
         recipe = self.recipe(method, **overrides)
         if kind or self.scale == "quick" or self.few_steps:
             return run(recipe, kind=kind)
-        settings = hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]
+        # A run of code that the reader has since edited is another run.
+        names = sorted(name for name in sys.modules if name.startswith(MODEL_CODE))
+        code = code_digest(sys.modules[name] for name in names)
+        settings = hashlib.sha256(f"{recipe!r} {code}".encode()).hexdigest()[:8]
         out = self.folder / f"{method}-{self.scale}-{settings}"
         return run(recipe, out, save_gap=self.save_gap, log=print)
 

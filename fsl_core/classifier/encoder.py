@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..cuda import true_float32
 from ..data import as_input
+from ..data.imageset import light_on_dark
 from ..errors import FewShotError
 from ..methods import Method, Pretrained
 from ..recipes import Recipe
@@ -19,6 +20,7 @@ from ..samplers import task_generator
 
 DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
 BATCH = 16
+IF_LIGHT = "if light"
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Encoder:
                 "recipe": recipe.to_json(),
                 "classes": record["data"]["train"]["classes"],
                 "size": recipe.image_size,
-                # Omniglot's files are black on white, and its models are trained on the reverse.
-                "invert": recipe.data == "omniglot",
+                # Omniglot's models are trained on light ink, whatever the paper's colour.
+                "invert": IF_LIGHT if recipe.data == "omniglot" else False,
             }
         else:
             method = Pretrained(str(model), head="ridge")
@@ -65,11 +67,17 @@ class Encoder:
     @torch.no_grad()
     def embed(self, pixels: list[np.ndarray]) -> Tensor:
         """Return the features, on the CPU, of uint8 pictures of the plan's size."""
-        images = as_input(torch.from_numpy(np.stack(pixels)).to(self.device))
+        images = torch.from_numpy(np.stack(pixels))
+        if self.plan["invert"]:
+            images = light_on_dark(images) if self.plan["invert"] == IF_LIGHT else 255 - images
         with true_float32(self.device):
-            return (
-                self.method.embed(1 - images if self.plan["invert"] else images).cpu().contiguous()
-            )
+            return self.method.embed(as_input(images.to(self.device))).cpu().contiguous()
+
+    def is_same_model(self, other: "Encoder") -> bool:
+        """Return whether two encoders give a photo the same features."""
+        ours, theirs = self.method.state_dict(), other.method.state_dict()
+        same_shape = self.plan["size"] == other.plan["size"] and ours.keys() == theirs.keys()
+        return same_shape and all(ours[name].equal(theirs[name]) for name in ours)
 
     @torch.no_grad()
     def adapt(self, support: Tensor, labels: Tensor, ways: int) -> Callable[[Tensor], Tensor]:

@@ -1,25 +1,45 @@
 """A scikit-learn classifier of photos."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 from torch import Tensor
 
 from ..data.reader import Photo, read_batches
 from ..devices import pick_device
 from ..errors import FewShotError
-from ..storage import load_tensors, save_tensors
+from ..storage import is_stream, load_tensors, save_tensors
 from .encoder import BATCH, DEFAULT_MODEL, Encoder
-from .review import Review, best_temperature, duplicate_pairs, held_out_scores, review, thumbnails
+from .review import Review, review
+from .support import Support, embed_photos, joined
 
 FORMAT, KIND = 2, "classifier"
+
+
+class Judgement(NamedTuple):
+    """Each photo's probabilities, and whether it is unsure for either of two reasons."""
+
+    probabilities: np.ndarray
+    too_close: np.ndarray
+    strange: np.ndarray
+
+
+def _labels(y: Any) -> np.ndarray:
+    # As objects, since NumPy would turn a NaN among strings into the class "nan".
+    for row, label in enumerate(np.asarray(y, dtype=object).ravel()):
+        if pd.isna(label) or not str(label).strip():
+            raise FewShotError(f"Photo {row} has no label ({label!r}). Label it or leave it out.")
+        if isinstance(label, float) and not label.is_integer():
+            raise FewShotError(f"Photo {row} has the label {label}, which is not a class.")
+    return column_or_1d(y)
 
 
 def _photos(X: Any) -> list[Photo]:
@@ -38,7 +58,7 @@ def require_replaceable(path: Path) -> None:
     """Fail if saving to `path` would destroy anything but an earlier classifier."""
     if path.is_dir():
         raise FewShotError(f"{path} is a folder. Name a file, such as {path / 'my.fsl'}.")
-    if path.exists() and path.stat().st_size:
+    if path.exists() and not is_stream(path) and path.stat().st_size:
         remedy = "It is left as it is: choose another name."
         if load_tensors(path, remedy)[1].get("kind") != KIND:
             raise FewShotError(f"{path} exists and is not a fitted classifier. {remedy}")
@@ -58,61 +78,77 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
     def __init__(self, model: str | Path = DEFAULT_MODEL, device: str | None = None) -> None:
         self.model, self.device = model, device
 
-    def fit(self, X: Any, y: Any, names: Sequence[str] = ()) -> "FewShotClassifier":
-        """Learn the classes `y` of the photos `X`. `names` are what `review_` calls the photos."""
-        photos, y = _photos(X), column_or_1d(y)
-        check_classification_targets(y)
-        classes, numbers = np.unique(y, return_inverse=True)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        names: Sequence[str] = (),
+        earlier: Sequence["FewShotClassifier"] = (),
+    ) -> "FewShotClassifier":
+        """Learn the classes `y` of the photos `X`. `names` are what `review_` calls the photos.
+
+        `earlier` classifiers bring their model and their own photos. A photo that comes again
+        takes its new label.
+        """
+        photos, y = _photos(X), _labels(y)
+        parts = [part for part in (*(each.classes_ for each in earlier), y) if len(part)]
+        classes = np.unique(np.concatenate(parts or [y]))
         if len(photos) != len(y) or len(classes) < 2:
             raise FewShotError(
                 "Fitting needs one label for each photo, and at least 2 classes; got "
-                f"{len(photos)} photos, {len(y)} labels and {len(classes)} classes."
+                f"{len(photos)} photos, {len(y)} labels and the classes {classes.tolist()}."
             )
-        encoder = Encoder.named(self.model, pick_device(self.device))
+        encoder = self._encoder(earlier)
         encoder.method.require_ways(len(classes))
-        batches = read_batches(photos, encoder.plan["size"], BATCH)
-        parts = [(encoder.embed(pixels), thumbnails(pixels)) for pixels in batches]
-        features, small = map(torch.cat, zip(*parts, strict=True))
-        names = names or [
-            "/".join(Path(photo).parts[-2:]) if isinstance(photo, str | Path) else f"photo {i}"
-            for i, photo in enumerate(photos)
-        ]
 
-        # A copy counts once. Held out beside its twin, it would be right for free.
-        pairs = duplicate_pairs(small)
-        copies = {second for first, second in pairs if numbers[first] == numbers[second]}
-        kept = [i for i in range(len(photos)) if i not in copies]
-        features, labels = features[kept], torch.from_numpy(numbers[kept])
+        supports = []
+        for each in earlier:
+            numbers = torch.from_numpy(classes.searchsorted(each.classes_.astype(classes.dtype)))
+            supports.append(replace(each.support_, labels=numbers[each.labels_]))
+        if photos:
+            names = list(names) or [
+                "/".join(Path(photo).parts[-2:]) if isinstance(photo, str | Path) else f"photo {i}"
+                for i, photo in enumerate(photos)
+            ]
+            labels = classes.searchsorted(y.astype(classes.dtype))
+            supports.append(embed_photos(encoder, photos, labels, names))
+        support = reduce(joined, supports)
+        # New labels may have taken a class's last photo.
+        present, relabelled = support.labels.unique(return_inverse=True)
+        support, classes = replace(support, labels=relabelled), classes[present.numpy()]
+        if len(classes) < 2:
+            raise FewShotError(f"The new labels leave only the class {str(classes[0])!r}.")
 
-        scores = held_out_scores(encoder.adapt, features, labels, len(classes))
-        tested = ~scores.isnan().any(1)
-        scores, truth = scores[tested], labels[tested]
-        temperature = best_temperature(scores, truth) if len(truth) else 1.0
-        self.review_ = review(
-            scores / temperature,
-            truth,
-            [names[kept[i]] for i in tested.nonzero()[:, 0]],
-            list(map(str, classes)),
-            np.bincount(numbers).tolist(),
-            [[names[first], names[second]] for first, second in pairs],
-        )
-        # One labelled photo in twenty lies this far from all the others.
-        gaps = _distances(features, features).fill_diagonal_(torch.inf).amin(1)
-        reach = float(gaps.quantile(0.95, interpolation="higher"))
-        return self._adopt(encoder, features, labels, classes, temperature, reach)
+        self.review_, temperature = review(encoder.adapt, support, list(map(str, classes)))
+        # One labelled photo in twenty lies this far from all others but its own copies.
+        gaps = _distances(support.features, support.features)
+        gaps[support.groups[:, None] == support.groups] = torch.inf
+        reach = float(gaps.amin(1).quantile(0.95, interpolation="higher"))
+        return self._adopt(encoder, support, classes, temperature, reach)
+
+    def _encoder(self, earlier: Sequence["FewShotClassifier"]) -> Encoder:
+        if not earlier:
+            return Encoder.named(self.model, pick_device(self.device))
+        if not all(each.encoder_.is_same_model(earlier[0].encoder_) for each in earlier[1:]):
+            raise FewShotError(
+                "These classifiers have different models, so their features cannot be mixed. "
+                "Keep one, and pass the others' photos."
+            )
+        self.model = earlier[0].model
+        return earlier[0].encoder_
 
     def _adopt(
         self,
         encoder: Encoder,
-        features: Tensor,
-        labels: Tensor,
+        support: Support,
         classes: np.ndarray,
         temperature: float,
         reach: float,
     ) -> "FewShotClassifier":
-        self.encoder_, self.features_, self.labels_ = encoder, features, labels
+        self.encoder_, self.support_ = encoder, support
+        self.features_, self.labels_ = support.features, support.labels
         self.classes_, self.temperature_, self.reach_ = classes, temperature, reach
-        self._score = encoder.adapt(features, labels, len(classes))
+        self._score = encoder.adapt(self.features_, self.labels_, len(classes))
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -124,25 +160,24 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
         if "encoder_" in state:
             self._score = self.encoder_.adapt(self.features_, self.labels_, len(self.classes_))
 
-    def judge_pixels(self, pixels: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probabilities of pictures already read, and whether each is unsure."""
+    def judge_pixels(self, pixels: list[np.ndarray]) -> Judgement:
+        """Judge pictures that have already been read."""
         features = self.encoder_.embed(pixels)
         probabilities = (self._score(features).double() / self.temperature_).softmax(1)
         best, second = probabilities.topk(2).values.unbind(1)
         strange = _distances(features, self.features_).amin(1) > self.reach_
-        return probabilities.numpy(), (strange | (best < 2 * second)).numpy()
+        return Judgement(probabilities.numpy(), (best < 2 * second).numpy(), strange.numpy())
 
-    def _judge(self, X: Any) -> list[np.ndarray]:
+    def _judge(self, X: Any) -> Judgement:
         check_is_fitted(self, "classes_")
         batches = read_batches(_photos(X), self.encoder_.plan["size"], BATCH)
-        nothing = np.empty((0, len(self.classes_))), np.empty(0, dtype=bool)
-        return list(
-            map(np.concatenate, zip(nothing, *map(self.judge_pixels, batches), strict=True))
-        )
+        nothing = Judgement(np.empty((0, len(self.classes_))), np.empty(0, bool), np.empty(0, bool))
+        columns = zip(nothing, *map(self.judge_pixels, batches), strict=True)
+        return Judgement(*map(np.concatenate, columns))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each photo's probability of each class in `classes_`."""
-        return self._judge(X)[0]
+        return self._judge(X).probabilities
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each photo's likeliest class."""
@@ -151,7 +186,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def unsure(self, X: Any) -> np.ndarray:
         """Return whether each photo is unlike every labelled one, or too close to call."""
-        return self._judge(X)[1]
+        judgement = self._judge(X)
+        return judgement.too_close | judgement.strange
 
     def save(self, path: str | Path) -> None:
         """Write everything that prediction needs, the model's weights included, to one file."""
@@ -167,6 +203,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             "temperature": self.temperature_,
             "reach": self.reach_,
             "review": asdict(self.review_),
+            "names": self.support_.names,
+            "groups": self.support_.groups.tolist(),
         }
         save_tensors(
             Path(path), weights | {"features": self.features_, "labels": self.labels_}, info
@@ -181,9 +219,13 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
             raise FewShotError(f"{path} is not a fitted classifier. {remedy}")
         if info["format"] > FORMAT:
             raise FewShotError(f"{path} has format {info['format']}. Upgrade fsl_core to read it.")
-        support = tensors.pop("features"), tensors.pop("labels"), np.array(info["classes"])
+        features, labels = tensors.pop("features"), tensors.pop("labels")
+        # Format 1 has neither names nor groups.
+        groups = torch.tensor(info.get("groups", range(len(labels))))
+        names = info.get("names", [f"photo {i} of {Path(path).name}" for i in range(len(labels))])
+        support, classes = Support(features, labels, groups, names), np.array(info["classes"])
         weights = {name.removeprefix("weights/"): tensor for name, tensor in tensors.items()}
         encoder = Encoder.rebuilt(info["plan"], weights, pick_device(device))
         classifier = cls(info["model"], device)
         classifier.review_ = Review(**info["review"])
-        return classifier._adopt(encoder, *support, info["temperature"], info["reach"])
+        return classifier._adopt(encoder, support, classes, info["temperature"], info["reach"])

@@ -1,43 +1,82 @@
-"""Find a user's labelled photos: class folders, a zip of them, or a csv of labels."""
+"""Gather a user's labelled photos from folders, zips, tables and reviewed predictions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..data.archives import opened
-from ..data.layouts import Classes, any_classes, image_files, listed_files, subfolders
-from ..data.tables import read_columns
+from ..data.files import Classes, PhotoIndex
+from ..data.labels import Columns
+from ..data.layouts import ANY_COLUMNS, Layout, holds_predictions, read_layout
+from ..data.tables import TABLE_SUFFIXES, Table, read_table
 from ..errors import FewShotError
-from .cells import label_from_cell
+from .corrections import guessed_classes, reviewed_photos
 
-COLUMNS = ("path|filename|file name|file|image|photo", "label|class|category")
-
-
-def _from_table(table: Path) -> Classes:
-    rows = [(n, name, label_from_cell(label)) for n, (name, label) in read_columns(table, COLUMNS)]
-    as_written = {str(table.parent / name.replace("\\", "/")) for _, name, _ in rows}
-    whole = all(Path(file).is_file() for file in as_written)
-    return listed_files(table, rows, sorted(as_written) if whole else image_files(table.parent))
+Log = Callable[[str], None]
 
 
-def _from_folders(root: Path) -> Classes:
-    classes = any_classes(root)
-    labelled = {file for files in classes.values() for file in files}
-    tables = any(root.glob("*.[cC][sS][vV]")) and (root / "images").is_dir()
-    if not tables and (loose := [file for file in image_files(root) if file not in labelled]):
-        raise FewShotError(f"{loose[0]} is in no class folder. Move it into one, or elsewhere.")
-    for folder in subfolders(root):
-        if not image_files(folder):
-            raise FewShotError(f"The class folder {folder} has no images. Fill it or remove it.")
-    return classes
+def predictions_in(source: Path) -> Table | None:
+    """Return a file's table, if it is one of predictions."""
+    if source.suffix.lower() not in TABLE_SUFFIXES or not source.is_file():
+        return None
+    table = read_table(source, PhotoIndex([], source.parent))
+    return table if holds_predictions(table) else None
+
+
+def _place(file: str) -> Path:
+    """Return one name for a file, however it was reached. Two links to it stay two photos."""
+    return Path(file).parent.resolve() / Path(file).name
+
+
+def _to_learn_from(source: Path, layout: Layout, log: Log) -> Classes:
+    """A data set's val and test photos are for checking a classifier, so none is fitted."""
+    log(f"{source}: {layout}")
+    if "all" in layout.splits:
+        return layout.splits["all"]
+    if "train" not in layout.splits:
+        raise FewShotError(
+            f"{source} has no labelled training photos, only {' and '.join(layout.splits)}. To "
+            "learn from those all the same, pass their own folder or table."
+        )
+    if len(layout.splits) > 1:
+        log("Only the train split is fitted. To add another, pass its folder or table too.")
+    return layout.splits["train"]
+
+
+def _require_every_class(table: Table, known: set[str]) -> None:
+    if missing := sorted(guessed_classes(table) - known):
+        raise FewShotError(
+            f"{table.path} has no reviewed photo of {missing[0]!r}, so that class would be lost. "
+            f"Pass the earlier classifier or its photos too: fsl fit my.fsl {table.path.name}"
+        )
 
 
 @contextmanager
-def labelled_photos(source: str | Path) -> Iterator[tuple[list[str], list[str]]]:
-    """Yield the photos' paths and their labels. A zip's paths last until the block ends."""
-    source = Path(source).expanduser()
-    is_table = source.suffix.lower() in (".csv", ".tsv")
-    with opened(source.parent if is_table else source) as root:
-        classes = _from_table(source) if is_table else _from_folders(root)
-        pairs = [(file, label) for label, files in classes.items() for file in files]
-        yield [file for file, _ in pairs], [label for _, label in pairs]
+def labelled_photos(
+    *sources: str | Path,
+    columns: Columns = ANY_COLUMNS,
+    known_classes: Iterable[str] = (),
+    log: Log = lambda message: None,
+) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the photos' paths and their labels. A zip's paths last until the block ends.
+
+    A table that `predict_folder` wrote gives only its reviewed rows, whose labels win over any
+    other source's. `known_classes` are those that an earlier classifier will bring.
+    """
+    paths = [Path(source).expanduser() for source in sources]
+    tables = {path: table for path in paths if (table := predictions_in(path))}
+    labels: dict[Path, tuple[str, str]] = {}
+    with ExitStack() as stack:
+        for path in (path for path in paths if path not in tables):
+            is_table = path.suffix.lower() in TABLE_SUFFIXES and path.is_file()
+            layout = read_layout(path if is_table else stack.enter_context(opened(path)), columns)
+            for label, files in _to_learn_from(path, layout, log).items():
+                labels |= {_place(file): (file, label) for file in files}
+        for path, table in tables.items():
+            reviewed = reviewed_photos(table, stack)
+            log(f"{path}: {len(reviewed)} of its {len(table.rows)} rows were reviewed.")
+            labels |= {_place(file): (file, label) for file, label in reviewed.items()}
+        known = {*known_classes, *(label for _, label in labels.values())}
+        for table in tables.values():
+            _require_every_class(table, known)
+        yield [file for file, _ in labels.values()], [label for _, label in labels.values()]

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,6 +11,13 @@ from ..methods import METHODS
 from ..recipes import SCALES
 from ..results import Protocol
 from ..storage import results_dir
+
+
+def _minutes(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"needs a number of minutes, 0 or more, not {text!r}")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -33,6 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     testing = command("evaluate", "Test a finished run. What is not given is as in its record.")
     testing.add_argument("folder", type=Path, help="a run's folder, or a recorded experiment")
     testing.add_argument("--data", help="a data set's name, or a folder's path")
+    testing.add_argument("--split", choices=("test", "val"), help="which classes to score")
     for name in asdict(Protocol()):
         testing.add_argument(f"--{name}", type=int, metavar="N")
     testing.add_argument("--variant", default="default", help="the one that --json prints")
@@ -44,13 +53,21 @@ def make_parser() -> argparse.ArgumentParser:
     batch.add_argument("--work", type=Path, default=Path("runs"), help="where runs work (runs)")
 
     fitting = command("fit", "Make a classifier from a few labelled photos of each class.")
-    fitting.add_argument("photos", help="a folder or zip of class folders, or a csv of labels")
+    fitting.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="class folders, a zip, a csv of labels or reviewed predictions, or a classifier",
+    )
+    for what in ("photo", "label"):
+        summary = f"the csv's column of {what}s, if it cannot be told"
+        fitting.add_argument(f"--{what}-column", default="", metavar="NAME", help=summary)
     fitting.add_argument("--out", required=True, type=Path, help="the classifier's file")
     fitting.add_argument("--model", help="a timm model's name or a run's folder (DINOv2-S)")
 
-    using = command("predict", "Classify every image in a folder or zip.")
+    using = command("predict", "Classify a photo, or every one in a folder or zip.")
     using.add_argument("file", help="a classifier that `fsl fit` wrote")
-    using.add_argument("photos", help="a folder or zip, searched at every depth")
+    using.add_argument("photos", help="a photo, or a folder or zip, searched at every depth")
     using.add_argument("--out", type=Path, default="predictions.csv", help="(predictions.csv)")
     using.add_argument("--sheet", default="", metavar="PAGE.html", help="write a contact sheet")
 
@@ -59,7 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
     for sub in (running, batch):
         sub.add_argument(
             "--time-limit",
-            type=float,
+            type=_minutes,
             default=math.inf,
             metavar="MINUTES",
             help="then save and stop",

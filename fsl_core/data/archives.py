@@ -2,20 +2,31 @@
 
 import hashlib
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from filelock import FileLock
 
 from ..errors import FewShotError
-from ..storage import cache_dir
-from .layouts import is_clutter
+from ..storage import cache_dir, scratch_folder
+from .files import is_clutter
 
 MAX_BYTES, MAX_FILES = 50 * 10**9, 1_000_000
+
+
+def _require_zip(path: Path) -> None:
+    with path.open("rb") as file:
+        starts_like_one = file.read(2) == b"PK"
+    # Workbooks and arrays are zips inside, but nobody thinks of them so.
+    disguised = path.suffix.lower() in (".xlsx", ".ods", ".npz", ".pt", ".pth")
+    if disguised or not (starts_like_one or is_zipfile(path)):
+        raise FewShotError(
+            f"{path} is not a kind of file that fsl reads. Pass a folder of photos, a zip of one, "
+            "or a csv of their labels. Unpack any other archive, and save a workbook as csv."
+        )
 
 
 def _check(path: Path, archive: ZipFile, folder: Path) -> None:
@@ -67,13 +78,15 @@ def opened(source: Path) -> Iterator[Path]:
         return
     if not source.exists():
         raise FewShotError(f"There is no folder or file {source}.")
-    with tempfile.TemporaryDirectory(prefix="fsl-") as scratch:
-        _extract(source, Path(scratch))
-        yield _inside_wrapper(Path(scratch))
+    _require_zip(source)
+    with scratch_folder() as scratch:
+        _extract(source, scratch)
+        yield _inside_wrapper(scratch)
 
 
 def unpacked(path: Path) -> Path:
     """Return a zip's contents in the cache, where they stay until the zip changes."""
+    _require_zip(path)
     stat, place = path.stat(), cache_dir() / hashlib.sha256(bytes(path)).hexdigest()[:16]
     folder = place / f"{stat.st_size}-{stat.st_ctime_ns}"
     place.mkdir(parents=True, exist_ok=True)

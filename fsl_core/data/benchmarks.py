@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import downloads, layouts, originals, splits
+from .files import Classes
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Benchmark:
     rule: splits.SplitRule | None
     by_hand: str
     fetch: downloads.Fetcher | None = None
-    read: Callable[[Path], layouts.Classes] = layouts.any_classes
+    read: Callable[[Path], Classes] = layouts.any_classes
     left_out: str = ""
     download_megabytes: int = 0
 

@@ -9,6 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import FewShotError
+from .pixels import to_bytes
+
 
 def digest(content: bytes) -> int:
     """Return a 48-bit fingerprint of one image's bytes."""
@@ -18,6 +21,26 @@ def digest(content: bytes) -> int:
 def as_input(images: Tensor) -> Tensor:
     """Turn stored uint8 images (N, H, W, 3) into network input (N, 3, H, W) in [0, 1]."""
     return images.permute(0, 3, 1, 2) / 255
+
+
+def light_on_dark(images: Tensor) -> Tensor:
+    """Return uint8 images (N, H, W, 3), each turned to its negative if it is mostly light."""
+    light = 2 * (images > 127).flatten(1).count_nonzero(1) > images.shape[1:].numel()
+    return torch.where(light[:, None, None, None], 255 - images, images)
+
+
+def _as_stored(images: Tensor) -> Tensor:
+    """Return a batch of colour or grey images, in either order of axes, as uint8 (N, H, W, 3)."""
+    if images.dim() == 3:
+        images = images[..., None]
+    if images.dim() == 4 and images.shape[3] not in (1, 3):
+        images = images.permute(0, 2, 3, 1)
+    if images.dim() != 4 or images.shape[3] not in (1, 3):
+        raise FewShotError("Images need the shape (N, H, W, 3), (N, 3, H, W) or (N, H, W).")
+    if images.is_floating_point():
+        images = images.float()
+    pixels = torch.from_numpy(to_bytes(images.detach().cpu().numpy()))
+    return pixels.expand(-1, -1, -1, 3).contiguous()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +65,22 @@ class ImageSet:
     def from_tensors(
         cls, images: Tensor, labels: Tensor, name: str = "tensors", split: str = "all"
     ) -> "ImageSet":
-        """Group uint8 images (N, H, W, 3) by their integer labels (N,)."""
-        classes, sizes = labels.unique(return_counts=True)
-        images = images[labels.argsort(stable=True)].contiguous()
-        digests = np.array([digest(image.tobytes()) for image in images.numpy()])
-        return cls(name, split, images, tuple(map(str, classes.tolist())), sizes.numpy(), digests)
+        """Group images (N, H, W, 3) or (N, 3, H, W) by their integer labels (N,).
+
+        Floats from 0 to 1 are as good as bytes. An image that a class holds twice counts once.
+        """
+        images = _as_stored(images)
+        if labels.shape != images.shape[:1] or (labels != labels.long()).any():
+            raise FewShotError(f"{len(images)} images need as many labels, each a whole number.")
+        labels = labels.cpu().long()
+        digests = [digest(image.tobytes()) for image in images.numpy()]
+        first_rows: dict[tuple[int, int], int] = {}
+        for row in labels.argsort(stable=True).tolist():
+            first_rows.setdefault((int(labels[row]), digests[row]), row)
+        rows = list(first_rows.values())
+        classes, sizes = labels[rows].unique(return_counts=True)
+        names = tuple(map(str, classes.tolist()))
+        return cls(name, split, images[rows], names, sizes.numpy(), np.array(digests)[rows])
 
     def __len__(self) -> int:
         return len(self.images)

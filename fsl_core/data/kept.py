@@ -23,10 +23,10 @@ def _index(name: str, split: str, size: int) -> Path | None:
 def _entry(name: str, split: str, size: int) -> dict | None:
     """Return a kept split's description, if its pixels have all arrived too."""
     index = _index(name, split, size)
-    if index is None or not (index.exists() and index.with_suffix(".npy").exists()):
+    if index is None or not (index.exists() and index.with_suffix(".pixels").exists()):
         return None
     entry = json.loads(index.read_bytes())
-    return entry if entry["bytes"] == index.with_suffix(".npy").stat().st_size else None
+    return entry if entry["bytes"] == index.with_suffix(".pixels").stat().st_size else None
 
 
 def is_kept(name: str, split: str, size: int) -> bool:
@@ -41,12 +41,12 @@ def keep(name: str, data: ImageSet) -> None:
     if index is None or (entry and entry["hash"] == data.hash):
         return
     index.unlink(missing_ok=True)
-    with atomic(index.with_suffix(".npy")) as scratch:
-        np.save(scratch, data.images.numpy())
+    with atomic(index.with_suffix(".pixels")) as scratch:
+        data.images.numpy().tofile(scratch)
     entry = {
         "name": data.name,
         "hash": data.hash,
-        "bytes": index.with_suffix(".npy").stat().st_size,
+        "bytes": index.with_suffix(".pixels").stat().st_size,
         "classes": data.class_names,
         "sizes": data.class_sizes.tolist(),
         "digests": data.digests.tolist(),
@@ -63,14 +63,14 @@ def restore(name: str, split: str, size: int) -> ImageSet | None:
     if index is None or entry is None:
         return None
     # Episodes read single images all over the file, which needs a local disk.
-    local = cache_dir() / f"{index.stem}-{entry['hash']}.npy"
+    local = cache_dir() / f"{index.stem}-{entry['hash']}.pixels"
     if not local.exists():
         with atomic(local) as scratch:
-            shutil.copyfile(index.with_suffix(".npy"), scratch)
+            shutil.copyfile(index.with_suffix(".pixels"), scratch)
     return ImageSet(
         entry["name"],
         split,
-        memory_map(local),
+        memory_map(local, size),
         tuple(entry["classes"]),
         np.array(entry["sizes"]),
         np.array(entry["digests"]),

@@ -2,24 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import FewShotError
+from ..limits import MAX_IMAGE_SIZE, require_within
+from .formats import MAX_PIXELS, deep_colour, has_deep_colour, open_image
+from .pixels import to_bytes
 
 Photo = str | Path | Image.Image | np.ndarray
-# Includes kinds that Pillow may be unable to open: an error is better than a skipped photo.
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
-)
-# Phones reach 200 megapixels and multi-shot studio cameras 400.
-MAX_PIXELS = 500_000_000
+# What makes a picture upright, for each EXIF orientation.
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 
 
@@ -34,50 +40,31 @@ class Unreadable(FewShotError):
         self.reason = reason
 
 
-@cache
-def _raise_pillows_limit() -> None:
-    """Pillow's own size limit refuses some phones' photos."""
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Read the orientation and no other metadata, whose faults do the picture no harm."""
+    with suppress(SyntaxError, ValueError, TypeError, OSError):
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
-def open_image(path: str | Path) -> Image.Image:
-    """Open a file by what it holds, whatever its extension."""
-    _raise_pillows_limit()
-    try:
-        return Image.open(path)
-    except UnidentifiedImageError:
-        with Path(path).open("rb") as file:
-            if file.read(8)[4:] != b"ftyp":
-                raise
-    # Only phones' HEIC files need this package, so a machine without it can read all others.
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
-    return Image.open(path)
-
-
-def _bytes(values: np.ndarray) -> np.ndarray:
-    """Scale pixels of any usual type to 8 bits."""
-    if values.dtype.kind in "bf":
-        top = 1 if values.max() <= 1 else 255
-    else:
-        top = 65535 if values.dtype.itemsize == 2 or values.max() > 255 else 255
-    if not 0 <= values.min() <= values.max() <= top:
-        raise ValueError(f"its values are not between 0 and {top}")
-    return (values * (255 / top)).round().astype(np.uint8)
-
-
-def _as_shown(image: Image.Image) -> Image.Image:
+def _as_shown(image: Image.Image, path: str | Path | None) -> Image.Image:
     """Return the picture as a viewer shows it: upright, 8-bit grey or RGB, on white."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode[0] in "IF":
+    deep = path and has_deep_colour(image)
+    image.load()  # A TIFF turns itself upright here.
+    turn = _turn(image)
+    if path and deep:
+        alpha = image.getchannel("A") if image.mode == "RGBA" else None
+        image = Image.fromarray(to_bytes(deep_colour(path)))
+        if alpha:
+            image.putalpha(alpha)
+    elif image.mode[0] in "IF":
         # Pillow's own conversion clips at 255, which turns 16-bit pictures white.
-        image = Image.fromarray(_bytes(np.asarray(image)))
+        image = Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     # Grey is three times as quick to shrink, and gives the same pixels.
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+    image = image.convert("L" if image.mode in ("1", "L") else "RGB")
+    return image if turn is None else image.transpose(turn)
 
 
 def _from_array(photo: Any) -> Image.Image:
@@ -85,24 +72,30 @@ def _from_array(photo: Any) -> Image.Image:
     values = values[..., 0] if values.shape[2:] == (1,) else values
     if values.ndim < 2 or values.shape[2:] not in ((), (3,), (4,)):
         raise ValueError(f"its shape is {values.shape}, not (H, W), (H, W, 3) or (H, W, 4)")
-    return Image.fromarray(_bytes(values))
+    if values.shape[2:] == (4,):
+        # Opacity need not have the colours' range.
+        return Image.fromarray(np.dstack([to_bytes(values[..., :3]), to_bytes(values[..., 3])]))
+    return Image.fromarray(to_bytes(values))
 
 
-def _squash(image: Image.Image, size: int) -> np.ndarray:
+def _squash(image: Image.Image, size: int, path: str | Path | None = None) -> np.ndarray:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     # The gap lets a camera's photo be shrunk roughly first, at a fifth of the cost.
-    small = _as_shown(image).resize((size, size), Image.Resampling.LANCZOS, reducing_gap=3)
+    small = _as_shown(image, path).resize((size, size), Image.Resampling.LANCZOS, reducing_gap=3)
     return np.array(small.convert("RGB"))
 
 
 def read_image(photo: Photo, size: int) -> np.ndarray:
     """Return the whole picture, squashed to uint8 (size, size, 3). Nothing is cropped."""
+    require_within("image size", size, 1, MAX_IMAGE_SIZE)
     try:
         if not isinstance(photo, str | Path):
             return _squash(photo if isinstance(photo, Image.Image) else _from_array(photo), size)
         with open_image(photo) as image:
-            return _squash(image, size)
+            return _squash(image, size, photo)
+    except MemoryError:
+        raise  # The photo is not at fault.
     except Image.DecompressionBombError:
         raise Unreadable(photo, _TOO_LARGE) from None
     except UnidentifiedImageError:

@@ -1,5 +1,6 @@
 """From a data set's name or path to its decoded splits."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from ..errors import FewShotError
+from ..limits import MAX_IMAGE_SIZE, require_within
 from ..storage import data_dir
 from . import kept
 from .archives import unpacked
@@ -15,10 +17,12 @@ from .benchmarks import BENCHMARKS
 from .builtin import BUILT_IN, load_built_in
 from .cache import decode
 from .downloads import Fetcher, install
+from .files import Classes
+from .formats import open_image
 from .imageset import ImageSet
-from .layouts import SPLITS, Classes, merged, read_layout, require_disjoint
-from .reader import open_image
-from .splits import SplitRule, alternating
+from .layouts import read_layout, require_disjoint
+from .splits import SPLITS, SplitRule, alternating
+from .tables import TABLE_SUFFIXES
 
 DATA_SETS = (*BUILT_IN, *BENCHMARKS)
 _SMALL_SIZES = {"glyphs": 28, "digits": 28, "omniglot": 28, "cifar-fs": 32}
@@ -37,23 +41,38 @@ def public_name(data: str | Path) -> str:
     return f"{name}-folder" if name.lower() in DATA_SETS else name
 
 
-def load(data: str | Path, split: str, size: int | None = None) -> ImageSet:
+def load(
+    data: str | Path,
+    split: str,
+    size: int | None = None,
+    deadline: float = math.inf,
+    keep_twins: bool = False,
+) -> ImageSet:
     """Return one split of a named data set or of a folder, at `size` x `size` pixels.
 
     `split` is "train", "val", "test" or "unseen". The last is the test split where the data
-    has one of its own, and every class of a plain folder of class folders.
+    has one of its own, and every class of a plain folder of class folders. At `deadline`, a
+    `time.monotonic` value, decoding is saved and `OutOfTime` is raised. Files of one class with
+    the same pixels count once, except in a benchmark or with `keep_twins`.
     """
     size = size or usual_size(data)
+    require_within("image size", size, 1, MAX_IMAGE_SIZE)
     if data not in DATA_SETS:
         root = _find_folder(data)
         classes = _folder_split(root, split)
-        return decode(public_name(data), "all" if split == "unseen" else split, root, classes, size)
+        part = "all" if split == "unseen" else split
+        return decode(public_name(data), part, root, classes, size, keep_twins, deadline)
     name, split = str(data), "test" if split == "unseen" else split
     if name in BUILT_IN:
         _require_split(name, split, BUILT_IN[name].splits)
         return load_built_in(name, split, size)
-    images = _load_benchmark(name, split, size)
+    images = _load_benchmark(name, split, size, deadline)
     return _with_turns(images) if name == "omniglot" else images
+
+
+def describe_layout(data: str | Path) -> str:
+    """Return what was found in a user's folder, zip or table. A named data set gives ""."""
+    return "" if data in DATA_SETS else f"{data}: {read_layout(_find_folder(data))}"
 
 
 def megabytes_to_fetch(data: str | Path, splits: Iterable[str], size: int) -> int:
@@ -99,7 +118,7 @@ def _apply(rule: SplitRule, classes: Classes) -> dict[str, Classes]:
 
 def _find_folder(data: str | Path) -> Path:
     for root in (Path(data).expanduser(), data_dir() / data):
-        if root.is_dir():
+        if root.is_dir() or (root.is_file() and root.suffix.lower() in TABLE_SUFFIXES):
             return root.resolve()
         if root.is_file():
             return unpacked(root.resolve())
@@ -110,15 +129,16 @@ def _find_folder(data: str | Path) -> Path:
 
 
 def _folder_split(root: Path, split: str) -> Classes:
-    splits = read_layout(root)
+    splits = read_layout(root).splits
     require_disjoint(root, splits)
     if "all" in splits:
         if split == "unseen":
             return splits["all"]
         if len(splits["all"]) < 8:
             raise FewShotError(
-                f"{root} has {len(splits['all'])} classes. Half train and a quarter each validate "
-                "and test, so 5-way tasks need 20 classes, and 2-way tasks 8."
+                f"{root} has {len(splits['all'])} classes ({', '.join(splits['all'])}). Half "
+                "train and a quarter each validate and test, so "
+                "5-way tasks need 20 classes, and 2-way tasks 8."
             )
         splits = _apply(alternating, splits["all"])
     split = "test" if split == "unseen" else split
@@ -126,7 +146,7 @@ def _folder_split(root: Path, split: str) -> Classes:
     return splits[split]
 
 
-def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
+def _load_benchmark(name: str, split: str, size: int, deadline: float) -> ImageSet:
     benchmark = BENCHMARKS[name]
     expected = {s: n for s, n in zip(SPLITS, benchmark.class_counts, strict=True) if n}
     _require_split(name, split, tuple(expected))
@@ -137,7 +157,7 @@ def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
         install(_fetcher(name), root, benchmark.by_hand)
 
     if benchmark.rule is None:
-        splits = read_layout(root)
+        splits = read_layout(root).splits
         require_disjoint(root, splits)
     else:
         classes = benchmark.read(root)
@@ -149,8 +169,10 @@ def _load_benchmark(name: str, split: str, size: int) -> ImageSet:
             f"{root} holds {found} classes, but {name} has {expected}. To use it as it is, pass "
             f"its path as --data. For the whole set, fill it with: {benchmark.by_hand}"
         )
-    complete = sum(map(len, merged(splits).values())) >= benchmark.image_count
-    images = decode(name if complete else f"{name}-subset", split, root, splits[split], size)
+    count = sum(len(files) for classes in splits.values() for files in classes.values())
+    complete = count >= benchmark.image_count
+    title = name if complete else f"{name}-subset"
+    images = decode(title, split, root, splits[split], size, keep_twins=True, deadline=deadline)
     images = replace(images, complete=complete, enlarged=_typical_side(splits[split]) < size)
     kept.keep(name, images)
     return images

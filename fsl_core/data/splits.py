@@ -1,8 +1,25 @@
 """The standard class splits. Each rule maps a class's position and name to its split."""
 
+import re
 from collections.abc import Callable
 
 SplitRule = Callable[[int, str], str]
+SPLITS = ("train", "val", "test")
+_SPLIT_WORDS = {
+    "train": "train|training|base",
+    "val": "val|valid|validation|validate|dev",
+    "test": "test|testing|novel|eval|evaluation",
+}
+# What may stand beside such a word, as in "meta-train", "seg_test" or "TrainingSet2".
+_FILLER = r"(meta|seg|data|set|split|images?|imgs?|photos|labels|list|classes|[\W_\d])*"
+
+
+def split_named(name: str) -> str:
+    """Return the split that a folder, file or cell is named after, or "" if there is none."""
+    for split, words in _SPLIT_WORDS.items():
+        if re.fullmatch(f"{_FILLER}({words}){_FILLER}", name.lower()):
+            return split
+    return ""
 
 
 def _names(text: str) -> frozenset[str]:

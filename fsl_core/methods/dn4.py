@@ -26,9 +26,10 @@ def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
     Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
     """
     parts, k = queries.flatten(1, 2), min(neighbours, pool.shape[1])
-    with torch.no_grad():
+    few_chosen = pool.shape[1] > 10 * k
+    with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
         best, places = (parts @ pool.mT).topk(k, sorted=False)
-    if parts.requires_grad or pool.requires_grad:
+    if few_chosen and (parts.requires_grad or pool.requires_grad):
         # Only the chosen cosines have a gradient, so compute those few again.
         matches = pool.take_along_dim(places.flatten(1)[..., None], dim=1)
         best = (matches.unflatten(1, (-1, k)) * parts[:, :, None]).sum(-1)

@@ -12,10 +12,17 @@ import torch
 
 from ..data import ImageSet, public_name
 from ..errors import FewShotError, choose
+from ..limits import (
+    MAX_EPISODES,
+    MAX_IMAGE_SIZE,
+    MAX_SEED,
+    MIN_EPISODES,
+    MIN_IMAGE_SIZE,
+    require_within,
+)
 from ..methods import METHODS, Method
 from ..results import Protocol
 from ..training import Stage
-from ..training.stage import MIN_IMAGE_SIZE
 
 # A method's constructor may ask for these; the run supplies them, so they are not settings.
 FROM_THE_RUN = ("classes", "image_size")
@@ -77,15 +84,17 @@ class Recipe:
     given: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.image_size < MIN_IMAGE_SIZE:
-            raise FewShotError(
-                f"image_size must be {MIN_IMAGE_SIZE} or more, not {self.image_size}."
-            )
         choose("test_split", self.test_split, dict.fromkeys(("test", "val")))
-        if min(self.seed, self.test_seed) < 0:
-            raise FewShotError("A seed must be 0 or more.")
         if not (self.test_ways and self.test_shots):
             raise FewShotError("test_ways and test_shots each need a value, such as 5 or 1,5.")
+
+    def require_within_limits(self) -> None:
+        """Refuse settings that could exhaust a machine. A stored recipe opens whatever it holds."""
+        require_within("image size", self.image_size, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)
+        for seed in (self.seed, self.test_seed):
+            require_within("seed", seed, 0, MAX_SEED)
+        for episodes in (self.val_episodes, self.test_episodes):
+            require_within("number of episodes", episodes, MIN_EPISODES, MAX_EPISODES)
 
     @property
     def tests(self) -> list[Protocol]:
@@ -181,6 +190,7 @@ class Recipe:
             else:
                 flags = ", ".join(map(flag, self.settings()))
                 raise FewShotError(f"{self.method} has no setting {flag(key)}. It has: {flags}.")
+        recipe.require_within_limits()
         return recipe
 
     def _with_pretraining(self, wanted: bool) -> "Recipe":

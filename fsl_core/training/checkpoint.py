@@ -1,6 +1,7 @@
 """Everything that a run needs in order to carry on, in one safetensors file."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -29,6 +30,10 @@ class Progress:
     curve: list[dict[str, float]] = field(default_factory=list)
     best_step: int = 0
     finished: bool = False
+    # The validation figures of the weights that training began with.
+    start: dict[str, float] = field(default_factory=dict)
+    validation_due: bool = False
+    validation_begun: bool = False
     best_weights: dict[str, Tensor] = field(default_factory=dict, repr=False)
     sums: dict[str, Tensor] = field(default_factory=dict, repr=False)
 
@@ -40,15 +45,21 @@ def _flatten(value: Any, path: str = "") -> dict[str, Any]:
     return {name: leaf for group in leaves for name, leaf in group.items()}
 
 
+def _same(name: str, stored: Any, wanted: Any) -> bool:
+    # Another machine rounds a loss differently.
+    return math.isclose(stored, wanted, rel_tol=1e-4) if name == "first_loss" else stored == wanted
+
+
 def require_same_run(path: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
     """Fail, naming the differences, unless the file at `path` belongs to the wanted run."""
     old, new = (_flatten(json.loads(json.dumps(run))) for run in (stored, wanted))
-    names = [name for name in new if name in old and old[name] != new[name]]
+    names = [name for name in new if name in old and not _same(name, old[name], new[name])]
     if names or not old.keys() & new.keys():
         changes = "; ".join(f"{name} is {old[name]!r}, not {new[name]!r}" for name in names[:4])
+        seeding = " To resume, seed torch before building the method." * ("first_weights" in names)
         raise FewShotError(
             f"{path} belongs to a different run ({changes or 'started in another way'}). "
-            "Choose another folder, or delete that one to start again."
+            f"Choose another folder, or delete that one to start again.{seeding}"
         )
 
 

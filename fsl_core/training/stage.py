@@ -9,10 +9,10 @@ from torch import Tensor
 from ..augment import TRANSFORMS
 from ..data import ImageSet
 from ..errors import FewShotError, choose
+from ..limits import MIN_IMAGE_SIZE
 from ..samplers import Batch, BatchSampler, Episode, EpisodeSampler, episode_labels
 from .phase import Phase
 
-MIN_IMAGE_SIZE = 16
 OPTIMIZERS = ("adam", "adamw", "muon", "sgd")
 SCHEDULES: dict[str, Callable[["Stage", int], float]] = {
     "constant": lambda stage, step: 1.0,
