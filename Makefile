@@ -25,6 +25,7 @@ test: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/pytest
 	FSL_SCALE=quick FSL_DATA= FSL_TARGET= FSL_STEPS= TQDM_DISABLE=1 \
 		$(BIN)/pytest --nbval-lax --nbval-current-env book/*.ipynb

@@ -1,6 +1,7 @@
 """Time fsl_core beside easyfsl on the CPU, each in its own process, taking turns.
 
-Both get the same files, Conv4, and 5-way 5-shot episodes with 15 queries. It needs idle Linux.
+Both get the same files, Conv4, and 5-way 5-shot episodes with 15 queries. It needs idle
+Linux.
 """
 
 import argparse
@@ -18,9 +19,9 @@ import torch
 from fsl_core import load
 from fsl_core.data import usual_size
 from fsl_core.data.benchmarks import BENCHMARKS
-from fsl_core.devices import describe, half_precision
-from fsl_core.provenance import commit, versions
-from fsl_core.storage import data_dir, results_dir
+from fsl_core.system.devices import describe, half_precision
+from fsl_core.system.provenance import commit, versions
+from fsl_core.system.storage import data_dir, results_dir
 
 CPU = torch.device("cpu")
 MIXED = half_precision(CPU) is not None
@@ -46,14 +47,25 @@ def measure(job: Job) -> Job:
 
 def race(jobs: dict[str, Job], shared: Job, rounds: int) -> dict[str, Job]:
     """Run the jobs in turn, `rounds` times over, and keep each one's fastest."""
-    laps = [{name: measure(shared | job) for name, job in jobs.items()} for _ in range(rounds)]
-    best = {name: min((lap[name] for lap in laps), key=lambda m: m["seconds"]) for name in jobs}
-    print(*(f"  {name}: {found['seconds']:.4g} s" for name, found in best.items()), sep="\n")
+    laps = [
+        {name: measure(shared | job) for name, job in jobs.items()}
+        for _ in range(rounds)
+    ]
+    best = {
+        name: min((lap[name] for lap in laps), key=lambda m: m["seconds"])
+        for name in jobs
+    }
+    print(
+        *(f"  {name}: {found['seconds']:.4g} s" for name, found in best.items()),
+        sep="\n",
+    )
     return best
 
 
 def linked_split(name: str, split: str, scratch: Path) -> str:
-    """Return a folder of links to one split's class folders, which both libraries can read."""
+    """Return a folder of links to one split's class folders, which both libraries can
+    read.
+    """
     load(name, split)
     benchmark, folder = BENCHMARKS[name], scratch / f"{name}-{split}"
     if folder.exists():
@@ -69,15 +81,25 @@ def linked_split(name: str, split: str, scratch: Path) -> str:
 
 def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> Job:
     training, testing = (
-        {"size": size, "folder": linked_split(name, s, scratch)} for s in ("train", "test")
+        {"size": size, "folder": linked_split(name, s, scratch)}
+        for s in ("train", "test")
     )
     # One of Omniglot's training classes has only 19 different images.
-    training |= {"steps": 30, "queries": 14} if name == "omniglot" else {"steps": 8, "queries": 15}
+    training |= (
+        {"steps": 30, "queries": 14}
+        if name == "omniglot"
+        else {"steps": 8, "queries": 15}
+    )
     training["task"] = "train"
     ours = {"side": "ours"}
     print(f"{name}: choosing easyfsl's workers")
-    tries = race({str(n): {"side": "peer", "workers": n} for n in (0, 1, 2)}, training, 1)
-    peer = {"side": "peer", "workers": int(min(tries, key=lambda n: tries[n]["seconds"]))}
+    tries = race(
+        {str(n): {"side": "peer", "workers": n} for n in (0, 1, 2)}, training, 1
+    )
+    peer = {
+        "side": "peer",
+        "workers": int(min(tries, key=lambda n: tries[n]["seconds"])),
+    }
     tuned = peer | {"allocator": True, "tuned": True}
 
     print(f"{name}: one training step")
@@ -97,7 +119,9 @@ def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> J
     test = race(jobs, testing | {"episodes": 600}, 1)
     # Its usual path reads and embeds every episode afresh, so its time is proportional.
     fastest = min(test.pop(f"usual {n}")["seconds"] for n in (0, 1, 2))
-    found["test"] = test | {"easyfsl": {"seconds": fastest * 600 / sampled, "sampled": sampled}}
+    found["test"] = test | {
+        "easyfsl": {"seconds": fastest * 600 / sampled, "sampled": sampled}
+    }
 
     print(f"{name}: 10,000 episodes on cached features")
     cached = testing | {"task": "features_only", "episodes": 10_000}
@@ -108,9 +132,13 @@ def compare(name: str, size: int, scratch: Path, rounds: int, sampled: int) -> J
 def scaling(folder: str, rounds: int) -> Job:
     print("miniimagenet: opening, and ten times the work")
     jobs = {"open": {"task": "open_splits", "data": "miniimagenet"}}
-    jobs |= {f"{n} episodes": {"task": "features_only", "episodes": n} for n in (2000, 20_000)}
+    jobs |= {
+        f"{n} episodes": {"task": "features_only", "episodes": n}
+        for n in (2000, 20_000)
+    }
     jobs |= {f"{n} images": {"task": "embed", "images": n} for n in (600, 6000)}
-    # The small cases are averaged over as long a time as the large, or a quiet moment favours them.
+    # The small cases are averaged over as long a time as the large, or a quiet moment
+    # favours them.
     for small in ("2000 episodes", "600 images"):
         jobs[small]["repeats"] = 10
     return race(jobs, {"side": "ours", "size": 84, "folder": folder}, rounds)
@@ -118,20 +146,32 @@ def scaling(folder: str, rounds: int) -> Job:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2, help="turns at the training step")
-    parser.add_argument("--sampled", type=int, default=20, help="episodes on easyfsl's usual path")
+    parser.add_argument(
+        "--rounds", type=int, default=2, help="turns at the training step"
+    )
+    parser.add_argument(
+        "--sampled", type=int, default=20, help="episodes on easyfsl's usual path"
+    )
     parser.add_argument("--out", type=Path, default=results_dir() / "speed-cpu.json")
-    parser.add_argument("--only", nargs="+", choices=PARTS, help="measure just these parts again")
+    parser.add_argument(
+        "--only", nargs="+", choices=PARTS, help="measure just these parts again"
+    )
     args = parser.parse_args()
     machine = {"device": describe(CPU)}
     machine["versions"] = versions() | {"easyfsl": metadata.version("easyfsl")}
     if args.only:
         report = json.loads(args.out.read_bytes())
         if machine != {key: report[key] for key in machine}:
-            raise SystemExit(f"{args.out} is from another machine, so measure every part.")
-        report.setdefault("later_commits", {}).update(dict.fromkeys(args.only, commit()))
+            raise SystemExit(
+                f"{args.out} is from another machine, so measure every part."
+            )
+        report.setdefault("later_commits", {}).update(
+            dict.fromkeys(args.only, commit())
+        )
     else:
-        types = {"float32": {"mixed": False}} | ({"bfloat16": {"mixed": True}} if MIXED else {})
+        types = {"float32": {"mixed": False}} | (
+            {"bfloat16": {"mixed": True}} if MIXED else {}
+        )
         print("A product of matrices")
         matrix = race(types, {"side": "ours", "task": "matrix_rate"}, 1)
         report = machine | {"commit": commit(), "matrix": matrix}
@@ -141,15 +181,20 @@ def main() -> None:
                 folder = linked_split("miniimagenet", "test", Path(scratch))
                 report["miniimagenet"]["scaling"] = scaling(folder, args.rounds)
             else:
-                found = compare(part, usual_size(part), Path(scratch), args.rounds, args.sampled)
+                found = compare(
+                    part, usual_size(part), Path(scratch), args.rounds, args.sampled
+                )
                 report[part] = report.get(part, {}) | found
     args.out.write_text(json.dumps(report, indent=1) + "\n")
     for name in ("omniglot", "miniimagenet"):
         for task in ("step", "test", "features"):
-            times = {side: found["seconds"] for side, found in report[name][task].items()}
+            times = {
+                side: found["seconds"] for side, found in report[name][task].items()
+            }
             for side in (side for side in times if side.startswith("easyfsl")):
                 print(
-                    f"{name}, {task}: {times[side] / times['fsl_core']:.1f} times as fast as {side}"
+                    f"{name}, {task}: {times[side] / times['fsl_core']:.1f} times as "
+                    f"fast as {side}"
                 )
 
 

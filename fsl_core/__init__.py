@@ -1,23 +1,27 @@
-"""Few-shot image classification: files -> tensor -> episodes -> method -> scores -> record."""
+"""Few-shot image classification: files -> episodes -> method -> scores -> record."""
 
 from typing import TYPE_CHECKING, Any
 
-from .data import ImageSet, as_input, load
+from .data import load
 from .errors import FewShotError, OutOfTime
-from .evaluation import Evaluator, evaluate
+from .imageset import ImageSet, as_input
+from .jobs.evaluator import Evaluator, evaluate
+from .jobs.training import train
 from .methods import Method
-from .provenance import VERSION as __version__
 from .recipes import Recipe, make_recipe
-from .records import Record, read_record, recorded
 from .results import Protocol, Result, paired_difference
-from .runs import Run, run
-from .samplers import Episode, EpisodeSampler
-from .training import Stage, train
+from .runner.comparison import Comparison, compare
+from .runner.pipeline import Run, run
+from .runner.records import Record, read_record, recorded
+from .samplers import Episode, EpisodeSampler, TaskSampler
+from .system.provenance import VERSION as __version__
+from .training.stage import Stage
 
 if TYPE_CHECKING:
     from .classifier import FewShotClassifier
 
 __all__ = [
+    "Comparison",
     "Episode",
     "EpisodeSampler",
     "Evaluator",
@@ -32,8 +36,10 @@ __all__ = [
     "Result",
     "Run",
     "Stage",
+    "TaskSampler",
     "__version__",
     "as_input",
+    "compare",
     "evaluate",
     "load",
     "make_recipe",

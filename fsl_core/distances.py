@@ -1,4 +1,4 @@
-"""Distances between every row of a (..., M, D) and every row of b (..., N, D), as (..., M, N)."""
+"""Distances between the rows of a (..., M, D) and b (..., N, D), as (..., M, N)."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,14 @@ Distance = Callable[[Tensor, Tensor], Tensor]
 
 def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
     """Return |a - b|^2 = |a|^2 - 2 a.b + |b|^2, which needs only one matrix product."""
-    a2, b2 = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() for x in (a, b))
+    a2, b2 = (
+        torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() for x in (a, b)
+    )
     return a2 - 2 * (a @ b.mT) + b2.mT
 
 
 def euclidean(a: Tensor, b: Tensor) -> Tensor:
-    """Return |a - b|. A root would magnify the matrix product's rounding near 0, so subtract."""
+    """Return |a - b|. Subtract, since a root would magnify a product's rounding."""
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), dim=-1)
 
 
@@ -30,9 +32,14 @@ def chebyshev(a: Tensor, b: Tensor) -> Tensor:
     return (a.unsqueeze(-2) - b.unsqueeze(-3)).abs().amax(-1)
 
 
+def cosines(weights: Tensor, features: Tensor) -> Tensor:
+    """Return the cosines of features (..., B, D) with class vectors (..., ways, D)."""
+    return F.normalize(features, dim=-1) @ F.normalize(weights, dim=-1).mT
+
+
 def cosine(a: Tensor, b: Tensor) -> Tensor:
     """Return one minus the cosine of the angle between a and b."""
-    return 1 - F.normalize(a, dim=-1) @ F.normalize(b, dim=-1).mT
+    return 1 - cosines(b, a)
 
 
 DISTANCES: dict[str, Distance] = {

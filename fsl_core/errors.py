@@ -11,7 +11,10 @@ class FewShotError(ValueError):
 
 
 class OutOfTime(Exception):
-    """The time limit passed. Progress is saved, and the same call carries on from there."""
+    """The time limit passed.
+
+    Progress is saved, and the same call carries on from there.
+    """
 
     def __init__(self, message: str, steps_left: int = 0) -> None:
         super().__init__(message)
@@ -21,5 +24,7 @@ class OutOfTime(Exception):
 def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
     """Return `choices[name]`, or fail with the list of names that would work."""
     if name not in choices:
-        raise FewShotError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
+        raise FewShotError(
+            f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}."
+        )
     return choices[name]

@@ -1,9 +1,10 @@
-"""A block that folds its batch norm into its convolution: the same function, for less work.
+"""A block that folds its batch norm into its convolution, for less work.
 
-Batch norm scales and shifts each channel, and the convolution before it can do that for free, if
-the channel's mean and variance are known beforehand. In evaluation they are stored. In training,
-a filter w gives the mean w.m and the variance w.Cw, where m and C are the mean and covariance of
-the input's patches. For the first layer C is only 27 x 27, while the map is the largest of all.
+Batch norm scales and shifts each channel, and the convolution before it can do that for
+free, if the channel's mean and variance are known beforehand. In evaluation they are
+stored. In training, a filter w gives the mean w.m and the variance w.Cw, where m and C
+are the mean and covariance of the input's patches. For the first layer C is only 27 x
+27, while the map is the largest of all.
 """
 
 from typing import Any, cast
@@ -14,35 +15,44 @@ from torch import Tensor, nn
 
 
 def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the mean and covariance of zero-padded 3 x 3 patches, laid out like a filter."""
+    """Return the mean and covariance of zero-padded 3 x 3 patches, in filter order."""
     # Subtracting a constant changes no covariance, and keeps the sums from cancelling.
     level = images.mean()
     padded = (F.pad(images, (1, 1, 1, 1)) - level).contiguous()
-    total, products = images.new_zeros(()), images.new_zeros(())
-    # Patches take nine times the memory of images, so a CPU forms few enough to stay in cache.
+    total = images.new_zeros(())
+    products = images.new_zeros(())
+    # Patches take nine times the memory of images, so a CPU forms few enough to stay in
+    # cache.
     at_once = len(images) if images.is_cuda else max(1, 2**13 // images.shape[-1] ** 2)
     for part in padded.split(at_once):
         patches = part.unfold(2, 3, 1).unfold(3, 3, 1).permute(0, 1, 4, 5, 2, 3)
         rows = patches.flatten(1, 3).flatten(2)
-        total, products = total + rows.sum((0, 2)), products + (rows @ rows.mT).sum(0)
+        total = total + rows.sum((0, 2))
+        products = products + (rows @ rows.mT).sum(0)
     count = images[:, 0].numel()
     mean = total / count
     return mean + level, products / count - mean.outer(mean)
 
 
 class FoldedBlock(nn.Sequential):
-    """Runs like the `Sequential` of a padded convolution, batch norm and any further layers."""
+    """Runs like the `Sequential` of a padded convolution, batch norm and more."""
 
     def forward(self, maps: Tensor) -> Tensor:
         convolution, norm, *rest = cast(list[Any], list(self))
-        size, stride = convolution.weight.shape[-1], getattr(convolution, "stride", 1)
+        size = convolution.weight.shape[-1]
+        stride = getattr(convolution, "stride", 1)
         if norm.training and (maps.shape[1] > 3 or size > 3):
             return super().forward(maps)
         with torch.autocast(maps.device.type, enabled=False):
             # A group convolution's planes share the norm of their channel.
-            bank = convolution.filters() if hasattr(convolution, "filters") else convolution.weight
+            bank = (
+                convolution.filters()
+                if hasattr(convolution, "filters")
+                else convolution.weight
+            )
             filters = bank.unflatten(0, (-1, norm.num_features))
-            mean, variance = norm.running_mean, norm.running_var
+            mean = norm.running_mean
+            variance = norm.running_var
             if norm.training:
                 mean, variance = self._batch_moments(filters.flatten(2), maps, norm)
             gain = norm.weight * (variance + norm.eps).rsqrt()
@@ -56,8 +66,8 @@ class FoldedBlock(nn.Sequential):
             return maps
 
         if maps.is_cpu and not norm.weight.requires_grad:
-            # A frozen block keeps no map for a backward pass. Pooling a few images at a time,
-            # while they are still in the cache, halved its time at 84 pixels.
+            # A frozen block keeps no map for a backward pass. Pooling a few images at a
+            # time, while they are still in the cache, halved its time at 84 pixels.
             at_once = max(1, 2**15 // maps.shape[-1] ** 2)
             return torch.cat([finish(part) for part in maps.split(at_once)])
         return finish(maps)
@@ -69,7 +79,9 @@ class FoldedBlock(nn.Sequential):
         patch_mean, covariance = patch_moments(images)
         by_plane = filters @ patch_mean
         mean = by_plane.mean(0)
-        variance = ((filters @ covariance * filters).sum(2) + (by_plane - mean).square()).mean(0)
+        variance = (
+            (filters @ covariance * filters).sum(2) + (by_plane - mean).square()
+        ).mean(0)
         count = len(filters) * images[:, 0].numel()
         stored_mean, stored_variance, batches = norm.buffers()
         with torch.no_grad():

@@ -1,4 +1,4 @@
-"""What the methods' losses and predictions share."""
+"""The papers' losses, as functions of plain tensors."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .distances import cosines
+
 Terms = dict[str, Tensor]
-"""Scalars by name. Training minimises "loss" and logs the running mean of every entry."""
+"""Scalars by name. Training minimises "loss" and logs the mean of every entry."""
 
 
 def classification(scores: Tensor, labels: Tensor) -> Terms:
@@ -19,4 +21,69 @@ def classification(scores: Tensor, labels: Tensor) -> Terms:
 
 def mean_prediction(scores: Sequence[Tensor]) -> Tensor:
     """Return the logarithm of the mean of several softmax predictions."""
-    return torch.stack(list(scores)).log_softmax(-1).logsumexp(0) - math.log(len(scores))
+    return torch.stack(list(scores)).log_softmax(-1).logsumexp(0) - math.log(
+        len(scores)
+    )
+
+
+def aggregation_error(bias: Tensor, offsets: Tensor, summed: bool = False) -> Tensor:
+    """FAN's term: how far the biases (Q, D) are from the features' offsets."""
+    squares = (bias - offsets).square()
+    return (squares.sum(-1) if summed else squares.mean(-1)).mean()
+
+
+def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
+    """WPNet's term: the mean over all (query, classmate, other support).
+
+    `distances` (..., Q, S) are squared; `same` (Q, S) marks the supports of each
+    query's class.
+    """
+    violation = distances[..., :, None] - distances[..., None, :] + margin
+    is_triplet = same[:, :, None] & ~same[:, None, :]
+    if hinge:
+        violation = violation.relu()
+    return (violation * is_triplet).mean() / is_triplet.to(violation).mean()
+
+
+def mutual_kl(own: Tensor, other: Tensor) -> Tensor:
+    """Return KL(other || own), averaged over queries, from scores (Q, ways).
+
+    Only `own` learns.
+    """
+    teacher = other.detach().log_softmax(-1)
+    return F.kl_div(
+        own.log_softmax(-1), teacher, reduction="batchmean", log_target=True
+    )
+
+
+# How far each class vector is moved towards the true class's, from the gap between
+# their cosines.
+PULLS = {
+    "compression": lambda gap: 3 * gap.abs().detach(),
+    "constant": lambda gap: gap.new_ones(gap.shape),
+    "softmax": lambda gap: gap.new_zeros(gap.shape),
+}
+
+
+def compressed_cosines(
+    weights: Tensor, features: Tensor, labels: Tensor, loss: str
+) -> Tensor:
+    """CMTL's scores: each feature's cosine with w_c + a_c w_y, for its true class y.
+
+    Shapes: weights (..., ways, D), features (..., B, D) and labels (..., B) give (...,
+    B, ways).
+    """
+    true_class = F.one_hot(labels, weights.shape[-2]).to(features.dtype)
+    s = cosines(weights, features)
+    s_y = (s * true_class).sum(-1, keepdim=True)
+    w_dot_w_y = true_class @ cosines(weights, weights)
+    a = PULLS[loss](s_y - s)
+    return (s + a * s_y) / (1 + a**2 + 2 * a * w_dot_w_y).clamp_min(1e-12).sqrt()
+
+
+def self_compression_loss(
+    weights: Tensor, features: Tensor, labels: Tensor, scale: float = 30.0
+) -> Tensor:
+    """CMTL's loss for class vectors (ways, D), features (B, D) and labels (B,)."""
+    scores = compressed_cosines(weights, features, labels, "compression")
+    return F.cross_entropy(scale * scores, labels)

@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
 
 
 def mean_and_interval(values: np.ndarray) -> Estimate:
-    """Return the mean of independent values, one an episode, and 1.96 of its standard errors."""
+    """Return the mean of independent values, one an episode, ± 1.96 standard errors."""
     standard_error = values.std(ddof=1) / np.sqrt(len(values))
     return Estimate(float(values.mean()), float(1.96 * standard_error))
 
@@ -38,12 +38,14 @@ class Protocol:
 
     def __post_init__(self) -> None:
         if self.episodes < 2:
-            raise FewShotError(f"An interval needs at least 2 episodes, not {self.episodes}.")
+            raise FewShotError(
+                f"An interval needs at least 2 episodes, not {self.episodes}."
+            )
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """How many queries a method got right in each episode, and its mean cross-entropy."""
+    """How many queries a method got right in each episode, and its mean loss."""
 
     data: str
     data_hash: str
@@ -71,12 +73,16 @@ class Result:
     def __str__(self) -> str:
         variant = "" if self.variant == "default" else f" ({self.variant})"
         return (
-            f"{self.data}, {self.protocol.ways}-way {self.protocol.shots}-shot{variant}: "
-            f"{self.estimate}% over {self.protocol.episodes} episodes"
+            f"{self.data}, {self.protocol.ways}-way "
+            f"{self.protocol.shots}-shot{variant}: {self.estimate}% over "
+            f"{self.protocol.episodes} episodes"
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Return the form stored in a record. The counts are packed to keep records small."""
+        """Return the form stored in a record.
+
+        The counts are packed to keep records small.
+        """
         packed = zlib.compress(self.correct.astype("<u4").tobytes(), 9)
         return {
             "data": self.data,
@@ -93,17 +99,24 @@ class Result:
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> "Result":
         """Read what `to_json` wrote."""
-        correct = np.frombuffer(zlib.decompress(base64.b64decode(entry["correct"])), "<u4")
+        correct = np.frombuffer(
+            zlib.decompress(base64.b64decode(entry["correct"])), "<u4"
+        )
         protocol = Protocol(**{name: entry[name] for name in asdict(Protocol())})
         names = ("data", "data_hash", "variant", "episodes_hash", "loss")
-        return cls(protocol=protocol, correct=correct.astype(int), **{n: entry[n] for n in names})
+        return cls(
+            protocol=protocol,
+            correct=correct.astype(int),
+            **{n: entry[n] for n in names},
+        )
 
 
 def paired_difference(first: Result, second: Result) -> Estimate:
     """Return how far `first` is ahead of `second`, measured episode by episode."""
     if first.episodes_hash != second.episodes_hash:
         raise FewShotError(
-            "These results come from different episodes, so they cannot be paired. Evaluate both "
-            "on the same images, with the same ways, shots, queries, episode count and seed."
+            "These results come from different episodes, so they cannot be paired. "
+            "Evaluate both on the same images, with the same ways, shots, queries, "
+            "episode count and seed."
         )
     return mean_and_interval(first.per_episode - second.per_episode)

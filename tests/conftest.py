@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
 settings.load_profile("seeded")
 os.environ["TQDM_DISABLE"] = "1"
 

@@ -28,15 +28,23 @@ TINY = {
 
 def tiny_recipe(method, data="glyphs", **overrides):
     recipe = make_recipe(method, data, "quick")
-    return recipe.override(**{n: v for n, v in TINY.items() if recipe.has(n)} | overrides)
+    return recipe.override(
+        **{n: v for n, v in TINY.items() if recipe.has(n)} | overrides
+    )
 
 
 def flags(**overrides):
     settings = {
-        n: v for n, v in TINY.items() if n not in ("head_epochs", "tune_steps", "input_size")
+        n: v
+        for n, v in TINY.items()
+        if n not in ("head_epochs", "tune_steps", "input_size")
     }
     pairs = (settings | overrides).items()
-    return [word for name, value in pairs for word in (f"--{name.replace('_', '-')}", str(value))]
+    return [
+        word
+        for name, value in pairs
+        for word in (f"--{name.replace('_', '-')}", str(value))
+    ]
 
 
 def pixels(name, size=8):
@@ -52,7 +60,11 @@ def save_image(path, name=None):
 
 
 def class_folders(root, classes, images=2):
-    names = [f"class{i:03}" for i in range(classes)] if isinstance(classes, int) else classes
+    names = (
+        [f"class{i:03}" for i in range(classes)]
+        if isinstance(classes, int)
+        else classes
+    )
     for name in names:
         for number in range(images):
             save_image(root / name / f"{number}.png")
@@ -67,12 +79,16 @@ def noise_set(sizes, side=16, seed=0):
 
 
 def randn(*shape, seed=0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    return torch.randn(
+        shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64
+    )
 
 
 def episode_of(images, ways, shots):
     queries = len(images) // ways - shots
-    labels = torch.cat([torch.arange(ways).repeat_interleave(n) for n in (shots, queries)])
+    labels = torch.cat(
+        [torch.arange(ways).repeat_interleave(n) for n in (shots, queries)]
+    )
     return Episode(images, labels, ways, shots)
 
 
@@ -82,4 +98,6 @@ def generators(count, first=0):
 
 def same_weights(first, second):
     a, b = first.state_dict(), second.state_dict()
-    return a.keys() == b.keys() and all(torch.equal(a[name].cpu(), b[name].cpu()) for name in a)
+    return a.keys() == b.keys() and all(
+        torch.equal(a[name].cpu(), b[name].cpu()) for name in a
+    )

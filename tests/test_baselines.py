@@ -7,9 +7,9 @@ from helpers import episode_of, generators, randn, tiny_recipe
 from torch import nn
 
 from fsl_core import FewShotError, run
+from fsl_core.distances import cosines
+from fsl_core.losses import compressed_cosines
 from fsl_core.methods.baseline import fit_heads, linear
-from fsl_core.methods.baseline_plus import cosines
-from fsl_core.methods.cmtl.compression import compressed_cosines
 from fsl_core.methods.gnn import GNN
 from fsl_core.methods.maml import MAML, network
 from fsl_core.methods.matching import MatchingNet
@@ -31,7 +31,9 @@ def test_heads_fitted_together_equal_a_plain_loop(kind):
     together = fit_heads(logits, start, support, labels, generators(4), epochs=5)
     for task, generator in enumerate(generators(4)):
         weights = start[task].clone().requires_grad_()
-        optimizer = torch.optim.SGD([weights], 0.01, momentum=0.9, dampening=0.9, weight_decay=1e-3)
+        optimizer = torch.optim.SGD(
+            [weights], 0.01, momentum=0.9, dampening=0.9, weight_decay=1e-3
+        )
         for order in torch.rand(5, 10, generator=generator).argsort():
             for rows in order.split(4):
                 optimizer.zero_grad()
@@ -44,8 +46,13 @@ def test_heads_fitted_together_equal_a_plain_loop(kind):
 
 
 def test_matching_by_hand():
-    support, query = torch.tensor([[[1.0, 0], [0, 2], [-3, 0]]]), torch.tensor([[[5.0, 0]]])
-    scores = MatchingNet(temperature=1).adapt(support, torch.tensor([0, 1, 0]), 2)(query)
+    support, query = (
+        torch.tensor([[[1.0, 0], [0, 2], [-3, 0]]]),
+        torch.tensor([[[5.0, 0]]]),
+    )
+    scores = MatchingNet(temperature=1).adapt(support, torch.tensor([0, 1, 0]), 2)(
+        query
+    )
     expected = 1 / (math.e + 1 + 1 / math.e)
     assert scores.exp().flatten().tolist() == pytest.approx([1 - expected, expected])
 
@@ -65,35 +72,57 @@ def test_simpleshot_by_hand():
     method = SimpleShot(2, 1, nn.Identity())
     method.centre = torch.tensor([1.0, 1, 0])
     scorer = method.adapt(torch.tensor([[[4.0, 1, 0], [1, 3, 0]]]), torch.arange(2), 2)
-    assert scorer(torch.tensor([[[9.0, 1, 0]]])).flatten().tolist() == pytest.approx([0, -2])
+    assert scorer(torch.tensor([[[9.0, 1, 0]]])).flatten().tolist() == pytest.approx(
+        [0, -2]
+    )
 
 
 def test_mamls_network_is_batch_norm_on_the_supports():
     weights, x = dict(MAML(16, width=4).double().weights.items()), randn(5, 3, 16, 16)
-    logits = network(weights, torch.cat([x, randn(3, 3, 16, 16, seed=1)]), supports=5)[:5]
+    logits = network(weights, torch.cat([x, randn(3, 3, 16, 16, seed=1)]), supports=5)[
+        :5
+    ]
     for i in range(4):
-        x = F.batch_norm(F.conv2d(x, weights[f"conv{i}"], padding=1), None, None, training=True)
+        x = F.batch_norm(
+            F.conv2d(x, weights[f"conv{i}"], padding=1), None, None, training=True
+        )
         x = F.max_pool2d(x.relu(), 2)
-    torch.testing.assert_close(logits, F.linear(x.flatten(1), weights["head"], weights["bias"]))
+    torch.testing.assert_close(
+        logits, F.linear(x.flatten(1), weights["head"], weights["bias"])
+    )
 
 
 @pytest.mark.parametrize("size", [16, 48])
 @pytest.mark.parametrize("first_order", [False, True])
 def test_mamls_gradient_equals_plain_autograd(first_order, size):
-    method = MAML(size, task_ways=2, width=4, inner_lr=0.1, inner_steps=2, first_order=first_order)
+    method = MAML(
+        size, task_ways=2, width=4, inner_lr=0.1, inner_steps=2, first_order=first_order
+    )
     episode, total = episode_of(randn(12, 3, size, size), ways=4, shots=2), 0
-    found = torch.autograd.grad(method.double().loss(episode)["loss"], [*method.parameters()])
+    found = torch.autograd.grad(
+        method.double().loss(episode)["loss"], [*method.parameters()]
+    )
     support, queries = episode.split(episode.images)
     for own, asked in zip(support.split(4), queries.split(2), strict=True):
         weights = dict(method.weights.items())
         for _ in range(2):
             loss = F.cross_entropy(network(weights, own, 4), torch.tensor([0, 0, 1, 1]))
-            slopes = torch.autograd.grad(loss, [*weights.values()], create_graph=not first_order)
-            weights = {n: w - 0.1 * s for (n, w), s in zip(weights.items(), slopes, strict=True)}
+            slopes = torch.autograd.grad(
+                loss, [*weights.values()], create_graph=not first_order
+            )
+            weights = {
+                n: w - 0.1 * s
+                for (n, w), s in zip(weights.items(), slopes, strict=True)
+            }
         total += (
-            F.cross_entropy(network(weights, torch.cat([own, asked]), 4)[4:], torch.arange(2)) / 2
+            F.cross_entropy(
+                network(weights, torch.cat([own, asked]), 4)[4:], torch.arange(2)
+            )
+            / 2
         )
-    torch.testing.assert_close(found, torch.autograd.grad(total, [*method.parameters()]))
+    torch.testing.assert_close(
+        found, torch.autograd.grad(total, [*method.parameters()])
+    )
 
 
 def test_a_graph_round_equals_its_definition():
@@ -101,16 +130,23 @@ def test_a_graph_round_equals_its_definition():
     nodes = randn(4, graph_round.edge[0].in_features)
     for i in range(4):
         others = [node for j, node in enumerate(nodes) if j != i]
-        weights = torch.cat([graph_round.edge((nodes[i] - node).abs()[None])[0] for node in others])
+        weights = torch.cat(
+            [graph_round.edge((nodes[i] - node).abs()[None])[0] for node in others]
+        )
         heard = weights.softmax(0) @ torch.stack(others)
         torch.testing.assert_close(
-            graph_round(nodes[None])[0, i], graph_round.update(torch.cat([nodes[i], heard]))
+            graph_round(nodes[None])[0, i],
+            graph_round.update(torch.cat([nodes[i], heard])),
         )
 
 
 def test_the_full_gnn_has_the_usual_sizes():
     gnn = GNN(84)
-    edge = [layer.out_features for layer in gnn.rounds[0].edge if isinstance(layer, nn.Linear)]
+    edge = [
+        layer.out_features
+        for layer in gnn.rounds[0].edge
+        if isinstance(layer, nn.Linear)
+    ]
     assert edge == [192, 192, 96, 96, 1]
     assert gnn.readout.edge[0].in_features == 128 + 5 + 48 + 48
 

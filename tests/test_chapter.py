@@ -6,11 +6,20 @@ from unittest.mock import MagicMock
 import pytest
 from helpers import noise_set, tiny_recipe
 
-from fsl_core import Evaluator, FewShotError, Protocol, Stage, load, paired_difference, run, train
+from fsl_core import (
+    Evaluator,
+    FewShotError,
+    Protocol,
+    Stage,
+    load,
+    paired_difference,
+    run,
+    train,
+)
 from fsl_core.book import Chapter, chapter
 from fsl_core.book.reports import compare
+from fsl_core.jobs import training
 from fsl_core.methods import ProtoNet
-from fsl_core.training import loop
 
 
 @pytest.fixture(autouse=True)
@@ -39,19 +48,29 @@ def test_drive_keeps_the_data_and_is_written_sparingly(monkeypatch, tmp_path):
     Chapter("standard", "glyphs", drive=True).run("protonet")
     assert chapter.os.environ["FSL_KEEP_DIR"].startswith(str(tmp_path))
     gap = chapter.run.call_args.kwargs["save_gap"]
-    monkeypatch.setattr(loop, "save_checkpoint", MagicMock())
+    monkeypatch.setattr(training, "save_checkpoint", MagicMock())
     data, stage = noise_set([20] * 5), Stage(steps=4, validations=4)
-    options = {"validation": Protocol(episodes=2), "checkpoint": tmp_path / "c", "save_gap": gap}
+    options = {
+        "validation": Protocol(episodes=2),
+        "checkpoint": tmp_path / "c",
+        "save_gap": gap,
+    }
     train(ProtoNet(), data, data, stage, **options)
-    assert loop.save_checkpoint.call_count == 1
+    assert training.save_checkpoint.call_count == 1
 
 
 def test_runs_tested_at_different_shots_are_compared_where_they_can_be():
-    both, five = (run(tiny_recipe("protonet", test_shots=shots)) for shots in ((1, 5), 5))
-    heading = compare({"a": both.record, "b": five.record}, control="b").text.splitlines()[0]
+    both, five = (
+        run(tiny_recipe("protonet", test_shots=shots)) for shots in ((1, 5), 5)
+    )
+    heading = compare(
+        {"a": both.record, "b": five.record}, control="b"
+    ).text.splitlines()[0]
     assert heading == "| Run | 1-shot | 5-shot | Gain, 5-shot |"
 
     data, protocol = load("glyphs", "test", 16), both.record.result(shots=1).protocol
     pair = five.method, five.record.recipe.build(1)
-    expected = paired_difference(*(Evaluator(method, data)(protocol) for method in pair))
+    expected = paired_difference(
+        *(Evaluator(method, data)(protocol) for method in pair)
+    )
     assert Chapter("quick").gain_over_untrained(five) == expected

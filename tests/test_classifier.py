@@ -21,7 +21,7 @@ from fsl_core.classifier.review import review
 from fsl_core.classifier.support import Support
 from fsl_core.methods import METHODS, Pretrained
 from fsl_core.methods.pretrained import RIDGE_PENALTY, ridge
-from fsl_core.storage import load_tensors, save_tensors
+from fsl_core.system.storage import load_tensors, save_tensors
 
 LABELS = [colour for colour in COLOURS for _ in range(5)]
 PHOTOS = [photo(colour, i) for i, colour in enumerate(LABELS)]
@@ -66,8 +66,15 @@ def test_a_photo_does_not_depend_on_its_batch(fitted):
 def test_it_works_with_scikit_learn(fitted):
     with pytest.raises(NotFittedError):
         clone(fitted).predict(NEW)
-    mirror = FunctionTransformer(lambda images: [np.asarray(x)[:, ::-1] for x in images])
-    assert cross_val_score(make_pipeline(mirror, clone(fitted)), PHOTOS, LABELS, cv=2).min() == 1
+    mirror = FunctionTransformer(
+        lambda images: [np.asarray(x)[:, ::-1] for x in images]
+    )
+    assert (
+        cross_val_score(
+            make_pipeline(mirror, clone(fitted)), PHOTOS, LABELS, cv=2
+        ).min()
+        == 1
+    )
     assert pickle.loads(pickle.dumps(fitted)).score(NEW, LABELS) == 1
 
 
@@ -88,14 +95,19 @@ def test_bad_input_is_named(timm_model, photos, labels, cause):
 
 @pytest.mark.parametrize("kept", [[0, 5, 10], [0, 5, 6, 7, 8, 9, 10, 11]])
 def test_classes_down_to_one_photo(timm_model, kept):
-    classifier = FewShotClassifier(timm_model).fit([PHOTOS[i] for i in kept], np.take(LABELS, kept))
+    classifier = FewShotClassifier(timm_model).fit(
+        [PHOTOS[i] for i in kept], np.take(LABELS, kept)
+    )
     assert classifier.score(NEW, LABELS) == 1
     assert "red (1 photo): not measured" in str(classifier.review_)
 
 
 def test_copies_are_named_and_count_once(timm_model, tmp_path):
     PHOTOS[2].resize((96, 72)).save(tmp_path / "again.jpg", quality=95)
-    photos, labels = [*PHOTOS, *PHOTOS, tmp_path / "again.jpg"], [*LABELS, *LABELS, "red"]
+    photos, labels = (
+        [*PHOTOS, *PHOTOS, tmp_path / "again.jpg"],
+        [*LABELS, *LABELS, "red"],
+    )
     found = FewShotClassifier(timm_model).fit(photos, labels).review_
     assert (found.count, found.independent) == (16, [5, 5, 5])
     assert found.duplicates == [[f"photo {i}", f"photo {i + 15}"] for i in range(15)]
@@ -108,7 +120,9 @@ def test_copies_are_named_and_count_once(timm_model, tmp_path):
     [
         lambda image: image.crop((5, 2, 60, 58)),
         lambda image: image.rotate(-9, Image.Resampling.BICUBIC),
-        lambda image: image.transpose(Image.Transpose.TRANSVERSE).point(lambda value: value * 0.8),
+        lambda image: image.transpose(Image.Transpose.TRANSVERSE).point(
+            lambda value: value * 0.8
+        ),
     ],
 )
 def test_altered_copies_are_held_out_together(timm_model, alter):
@@ -116,20 +130,30 @@ def test_altered_copies_are_held_out_together(timm_model, alter):
     originals = [Image.fromarray(each).resize((64, 64)) for each in noise]
     photos = [*originals, *map(alter, originals)]
     found = FewShotClassifier(timm_model).fit(photos, [0, 1, 2] * 8).review_
-    assert sorted(found.near_copies) == sorted([f"photo {i}", f"photo {i + 12}"] for i in range(12))
+    assert sorted(found.near_copies) == sorted(
+        [f"photo {i}", f"photo {i + 12}"] for i in range(12)
+    )
 
 
 def test_copies_that_only_their_names_reveal_are_held_out_together(timm_model):
     names = [f"shot{i // 5}{i % 5 // 2}_jpg.rf.{i:032x}.jpg" for i in range(15)]
-    assert FewShotClassifier(timm_model).fit(PHOTOS, LABELS, names).review_.independent == [3] * 3
+    assert (
+        FewShotClassifier(timm_model).fit(PHOTOS, LABELS, names).review_.independent
+        == [3] * 3
+    )
 
 
 def test_a_fixed_cameras_photos_are_all_kept_and_measured(timm_model):
-    generator, scene = np.random.default_rng(0), np.asarray(photo("red", "scene", (96, 96)))
+    generator, scene = (
+        np.random.default_rng(0),
+        np.asarray(photo("red", "scene", (96, 96))),
+    )
     photos = (scene + generator.integers(3, size=(12, *scene.shape))).astype(np.uint8)
     for number, picture in enumerate(photos[6:]):
         picture[10 * number :, 40:][:2, :2] = 0
-    found = FewShotClassifier(timm_model).fit(photos, ["good"] * 6 + ["spot"] * 6).review_
+    found = (
+        FewShotClassifier(timm_model).fit(photos, ["good"] * 6 + ["spot"] * 6).review_
+    )
     assert found.sizes == found.independent == [6, 6]
 
 
@@ -141,20 +165,28 @@ def test_a_missing_label_is_no_class(timm_model, missing):
 
 @pytest.mark.filterwarnings("error")
 def test_one_photo_of_many_classes_draws_no_warning(timm_model):
-    assert len(FewShotClassifier(timm_model).fit(PHOTOS + NEW, range(30)).classes_) == 30
+    assert (
+        len(FewShotClassifier(timm_model).fit(PHOTOS + NEW, range(30)).classes_) == 30
+    )
 
 
 def test_an_earlier_classifier_is_as_good_as_its_photos(fitted, timm_model):
     added = FewShotClassifier().fit(NEW, LABELS, earlier=[fitted])
     whole = FewShotClassifier(timm_model).fit(PHOTOS + NEW, LABELS * 2)
     assert added.predict_proba(NEW) == pytest.approx(whole.predict_proba(NEW), abs=1e-3)
-    relabelled = FewShotClassifier().fit(PHOTOS[:2], ["crimson"] * 2, earlier=[fitted]).review_
+    relabelled = (
+        FewShotClassifier().fit(PHOTOS[:2], ["crimson"] * 2, earlier=[fitted]).review_
+    )
     sizes = dict(zip(relabelled.classes, relabelled.sizes, strict=True))
     assert sizes == {"blue": 5, "crimson": 2, "green": 5, "red": 3}
 
 
 def test_a_wrong_label_is_named(timm_model):
-    found = FewShotClassifier(timm_model).fit(PHOTOS + NEW, ["blue", *LABELS[1:], *LABELS]).review_
+    found = (
+        FewShotClassifier(timm_model)
+        .fit(PHOTOS + NEW, ["blue", *LABELS[1:], *LABELS])
+        .review_
+    )
     assert found.suspects == [["photo 0", "red"]]
     assert "blue (11 photos): 10 of 11 right (91%), 1 taken for red" in str(found)
 
@@ -163,14 +195,17 @@ def test_strangers_and_close_calls_are_unsure(fitted, timm_model):
     stripes = Image.fromarray(np.indices((48, 48))[0] // 4 % 2 == 0)
     assert fitted.unsure([stripes]).all()
     assert fitted.unsure(NEW).mean() < 0.3
-    twice = FewShotClassifier(timm_model).fit(PHOTOS + PHOTOS[:5], LABELS + ["crimson"] * 5)
+    twice = FewShotClassifier(timm_model).fit(
+        PHOTOS + PHOTOS[:5], LABELS + ["crimson"] * 5
+    )
     assert twice.unsure(PHOTOS).tolist() == [True] * 5 + [False] * 10
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_any_run_can_be_fitted_saved_and_loaded(name, timm_model, tmp_path):
     run(
-        tiny_recipe(name, **{"model": timm_model} if name == "pretrained" else {}), tmp_path / "run"
+        tiny_recipe(name, **{"model": timm_model} if name == "pretrained" else {}),
+        tmp_path / "run",
     )
     classifier = FewShotClassifier(tmp_path / "run")
     if name in ("maml", "gnn", "cmtl"):
@@ -199,7 +234,10 @@ def test_an_omniglot_model_sees_dark_ink_as_it_was_trained():
     [
         ({"format": 99}, "Upgrade fsl_core"),
         ({"kind": None}, "not a fitted classifier"),
-        ({"plan": {"timm": {"architecture": "local-dir:x", "input_size": 8}}}, "no architecture"),
+        (
+            {"plan": {"timm": {"architecture": "local-dir:x", "input_size": 8}}},
+            "no architecture",
+        ),
     ],
 )
 def test_a_strange_file_is_refused(fitted, change, cause, tmp_path):
@@ -211,7 +249,11 @@ def test_a_strange_file_is_refused(fitted, change, cause, tmp_path):
 
 
 def test_ridge_is_scikit_learns_with_balanced_classes():
-    support, queries, labels = randn(7, 5), randn(4, 5, seed=1), torch.tensor([0, 0, 0, 0, 1, 1, 2])
+    support, queries, labels = (
+        randn(7, 5),
+        randn(4, 5, seed=1),
+        torch.tensor([0, 0, 0, 0, 1, 1, 2]),
+    )
     weights = (7 / 3 / labels.bincount()[labels].double()).numpy()
     centre = np.average(support, 0, weights)
     variance = np.average(np.square(support.numpy() - centre).sum(1), 0, weights)
@@ -242,14 +284,17 @@ def test_ridge_is_scikit_learns_with_balanced_classes():
     ],
 )
 def test_the_interval_holds_the_true_accuracy(sizes, spread):
-    """Classes are Gaussian clouds, so the fitted classifier's true accuracy can be measured."""
+    """Classes are Gaussian clouds, so the fitted classifier's true accuracy can be
+    measured.
+    """
     generator, held = torch.Generator().manual_seed(0), []
     labels, ways = torch.repeat_interleave(torch.tensor(sizes)), len(sizes)
     many, names = torch.arange(ways).repeat(2000 // ways), [""] * len(labels)
     for _ in range(150):
         centres = spread * torch.randn(ways, 24, generator=generator)
         few, fresh = (
-            centres[y] + torch.randn(len(y), 24, generator=generator) for y in (labels, many)
+            centres[y] + torch.randn(len(y), 24, generator=generator)
+            for y in (labels, many)
         )
         truth = (ridge(few, labels, ways)(fresh).argmax(1) == many).float().mean()
         support = Support(few, labels, torch.arange(len(labels)), names)
@@ -261,11 +306,15 @@ def test_the_interval_holds_the_true_accuracy(sizes, spread):
 @pytest.mark.parametrize("sizes", [[2] * 10, [10, 10, *[1] * 8]])
 def test_the_estimate_is_near_the_truth_with_tiny_classes(sizes):
     generator, gaps = torch.Generator().manual_seed(0), []
-    labels, many = torch.repeat_interleave(torch.tensor(sizes)), torch.arange(10).repeat(100)
+    labels, many = (
+        torch.repeat_interleave(torch.tensor(sizes)),
+        torch.arange(10).repeat(100),
+    )
     for _ in range(40):
         centres = 0.6 * torch.randn(10, 24, generator=generator)
         few, fresh = (
-            centres[y] + torch.randn(len(y), 24, generator=generator) for y in (labels, many)
+            centres[y] + torch.randn(len(y), 24, generator=generator)
+            for y in (labels, many)
         )
         truth = (ridge(few, labels, 10)(fresh).argmax(1) == many).float().mean()
         support = Support(few, labels, torch.arange(len(labels)), [""] * len(labels))
@@ -275,20 +324,28 @@ def test_the_estimate_is_near_the_truth_with_tiny_classes(sizes):
 
 def test_the_temperature_recovers_true_probabilities():
     logits = 2 * randn(4000, 4)
-    labels = torch.multinomial(logits.softmax(1), 1, generator=torch.Generator().manual_seed(0))
-    assert holdout.best_temperature(50 * logits, labels[:, 0]) == pytest.approx(50, rel=0.1)
+    labels = torch.multinomial(
+        logits.softmax(1), 1, generator=torch.Generator().manual_seed(0)
+    )
+    assert holdout.best_temperature(50 * logits, labels[:, 0]) == pytest.approx(
+        50, rel=0.1
+    )
 
 
 def test_a_transformer_gives_class_and_patch_tokens_and_survives_saving():
     import timm
 
-    method = Pretrained(timm.create_model("test_vit", num_classes=0), head="ridge").eval()
+    method = Pretrained(
+        timm.create_model("test_vit", num_classes=0), head="ridge"
+    ).eval()
     images = randn(2, 3, 160, 160).sigmoid().float()
     last = method.backbone.forward_features((images - method.mean) / method.std)
     expected = torch.nn.functional.normalize(
         torch.stack([last[:, 0], last[:, 1:].mean(1)], 1), dim=2
     )
-    torch.testing.assert_close(method.embed(images).view(2, 8, -1)[:, -2:], expected / 8**0.5)
+    torch.testing.assert_close(
+        method.embed(images).view(2, 8, -1)[:, -2:], expected / 8**0.5
+    )
     again = Pretrained.from_blueprint(method.blueprint).eval()
     again.load_state_dict(method.state_dict())
     assert torch.equal(again.embed(images), method.embed(images))

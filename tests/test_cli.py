@@ -11,13 +11,22 @@ from helpers import ROOT, class_folders, flags, save_image
 from fsl_core import OutOfTime, read_record, recorded
 from fsl_core.cli import commands, main
 from fsl_core.data import DATA_SETS
-from fsl_core.experiments import EXPERIMENTS, Experiment
+from fsl_core.experiments.experiment import Experiment
+from fsl_core.experiments.reproduce import reproduce
+from fsl_core.experiments.table import EXPERIMENTS
 from fsl_core.methods import METHODS
-from fsl_core.reproduce import reproduce
 
 
 def run_words(out, data="glyphs", **overrides):
-    return ["run", "protonet", "--data", str(data), "--out", str(out), *flags(**overrides)]
+    return [
+        "run",
+        "protonet",
+        "--data",
+        str(data),
+        "--out",
+        str(out),
+        *flags(**overrides),
+    ]
 
 
 def contents(folder):
@@ -56,26 +65,31 @@ def test_a_run_leaves_a_record_that_evaluate_reproduces(fsl, finished):
     assert contents(finished) == before
 
 
-def test_evaluate_takes_an_experiments_name_unless_a_folder_has_it(fsl, finished, monkeypatch):
+def test_evaluate_takes_an_experiments_name_unless_a_folder_has_it(
+    fsl, finished, monkeypatch
+):
     (finished / "elsewhere").mkdir()
     monkeypatch.chdir(finished / "elsewhere")
-    name, test = "protonet-omniglot", ("--data", "digits", "--ways", 5, "--episodes", 5, "--json")
+    name, test = (
+        "protonet-omniglot",
+        ("--data", "digits", "--ways", 5, "--episodes", 5, "--json"),
+    )
     ours, users = (
-        fsl("evaluate", run, *test).out for run in (ROOT / "data/results" / name, finished)
+        fsl("evaluate", run, *test).out
+        for run in (ROOT / "data/results" / name, finished)
     )
     assert fsl("evaluate", name, *test).out == ours != users
     shutil.copytree(finished, name, ignore=shutil.ignore_patterns("elsewhere"))
     assert fsl("evaluate", name, *test).out == users
 
 
-def test_run_says_how_long_it_expects_to_take(fsl, tmp_path):
-    assert "Expect about" in fsl(*run_words(tmp_path, device="cpu")).err
-
-
 def test_a_finished_run_is_not_repeated_or_overwritten(fsl, finished):
     before = contents(finished)
     assert "already holds" in fsl(*run_words(finished, test_ways=5)).err
-    assert "config.seed is 0, not 1" in fsl(*run_words(finished, test_ways=5, seed=1), status=2).err
+    assert (
+        "config.seed is 0, not 1"
+        in fsl(*run_words(finished, test_ways=5, seed=1), status=2).err
+    )
     assert contents(finished) == before
 
 
@@ -86,7 +100,9 @@ def test_someone_elses_weights_are_not_overwritten(fsl, tmp_path):
 
 
 def test_a_run_whose_images_changed_is_not_resumed(fsl, tmp_path):
-    words = run_words(tmp_path / "run", class_folders(tmp_path / "photos", 20, 7), device="cpu")
+    words = run_words(
+        tmp_path / "run", class_folders(tmp_path / "photos", 20, 7), device="cpu"
+    )
     assert "Repeat the command" in fsl(*words, "--time-limit", 0).err
     save_image(tmp_path / "photos" / "class000" / "new.png")
     assert "data.train.images is 70, not 71" in fsl(*words, status=2).err
@@ -117,7 +133,8 @@ def test_evaluate_never_tests_on_a_class_that_the_run_has_seen(fsl, tmp_path):
     captured = fsl("evaluate", tmp_path / "run", "--data", renamed, "--json")
     assert "Left out 15 classes" in captured.err
     assert (
-        json.loads(captured.out) | {"data": "photos"} == read_record(tmp_path / "run")["results"][0]
+        json.loads(captured.out) | {"data": "photos"}
+        == read_record(tmp_path / "run")["results"][0]
     )
 
 
@@ -128,7 +145,9 @@ def test_evaluate_uses_every_class_of_a_new_folder(fsl, finished, tmp_path):
     assert json.loads(captured.out)["ways"] == 6
 
 
-def test_a_record_without_weights_gives_the_command_that_trains_them(fsl, finished, monkeypatch):
+def test_a_record_without_weights_gives_the_command_that_trains_them(
+    fsl, finished, monkeypatch
+):
     (finished / "weights.safetensors").unlink()
     command = fsl("evaluate", finished, status=2).err.splitlines()[-1].split()
     (finished / "again").mkdir()
@@ -140,14 +159,22 @@ def test_a_record_without_weights_gives_the_command_that_trains_them(fsl, finish
 @pytest.mark.parametrize(
     ("file", "spoil", "message"),
     [
-        ("weights.safetensors", lambda content: content[:999], "weights.safetensors is cut off"),
+        (
+            "weights.safetensors",
+            lambda content: content[:999],
+            "weights.safetensors is cut off",
+        ),
         (
             "weights.safetensors",
             lambda content: content[:-1] + bytes([content[-1] ^ 1]),
             "not the file that this record",
         ),
         ("record.json", lambda content: content[:99], "record.json is cut off"),
-        ("record.json", lambda content: content.replace(b'"format": 2', b'"format": 9'), "Upgrade"),
+        (
+            "record.json",
+            lambda content: content.replace(b'"format": 2', b'"format": 9'),
+            "Upgrade",
+        ),
     ],
 )
 def test_damaged_files_are_named(fsl, finished, file, spoil, message):
@@ -177,11 +204,17 @@ def test_bad_settings_stop_before_anything_is_written(fsl, tmp_path, settings, m
 
 
 def test_reproduce_runs_what_is_missing_and_carries_on(tmp_path):
-    tiny = {"steps": 4, "image_size": 16, "val_episodes": 2, "test_episodes": 2, "validations": 1}
+    tiny = {
+        "steps": 4,
+        "image_size": 16,
+        "val_episodes": 2,
+        "test_episodes": 2,
+        "validations": 1,
+    }
     experiments = [
-        Experiment("no-data", "protonet", "nowhere"),
-        Experiment("headline", "protonet", "glyphs", "quick", tiny, weights=True),
-        Experiment("taken", "protonet", "glyphs", "quick", tiny),
+        Experiment("no-data", "", "protonet", "nowhere"),
+        Experiment("headline", "", "protonet", "glyphs", "quick", tiny, weights=True),
+        Experiment("taken", "", "protonet", "glyphs", "quick", tiny),
     ]
     results, work, log = tmp_path / "results", tmp_path / "work", []
     with pytest.raises(OutOfTime):
@@ -193,12 +226,18 @@ def test_reproduce_runs_what_is_missing_and_carries_on(tmp_path):
     reproduce(experiments, results, work, log=log.append)
     assert "== headline" not in log
     kept = {str(path.relative_to(results)) for path in contents(results)}
-    assert kept == {"headline/record.json", "headline/weights.safetensors", "taken/record.json"}
+    assert kept == {
+        "headline/record.json",
+        "headline/weights.safetensors",
+        "taken/record.json",
+    }
 
 
 def test_reproduce_takes_an_earlier_records_recipe(fsl, monkeypatch):
     asked = []
-    monkeypatch.setattr(commands, "reproduce", lambda chosen, *rest: asked.extend(chosen) or [])
+    monkeypatch.setattr(
+        commands, "reproduce", lambda chosen, *rest: asked.extend(chosen) or []
+    )
     fsl("reproduce", "v0.1/mcp-cifar-fs")
     assert [e.recipe for e in asked] == [recorded("v0.1/mcp-cifar-fs").recipe]
     assert asked[0].recipe.stages[0].optimizer == "adam"
@@ -207,8 +246,9 @@ def test_reproduce_takes_an_earlier_records_recipe(fsl, monkeypatch):
 def test_importing_changes_nothing_process_wide():
     code = """
 import os, random, torch, numpy
-state = lambda: (torch.get_num_threads(), torch.get_rng_state().tolist(), random.getstate(),
-                 dict(os.environ), torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32)
+state = lambda: (torch.get_num_threads(), torch.get_rng_state().tolist(),
+    random.getstate(), dict(os.environ),
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32)
 before = state()
 import fsl_core.cli
 assert state() == before

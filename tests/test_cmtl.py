@@ -6,33 +6,46 @@ from itertools import product
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import class_folders, generators, noise_set, randn, same_weights, tiny_recipe
+from helpers import (
+    class_folders,
+    generators,
+    noise_set,
+    randn,
+    same_weights,
+    tiny_recipe,
+)
 
 from fsl_core import Evaluator, Protocol, run
+from fsl_core.losses import compressed_cosines
 from fsl_core.methods import ProtoNet
 from fsl_core.methods.cmtl import CMTL
 from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries, coin_tosses
-from fsl_core.methods.cmtl.compression import compressed_cosines
 
 ALL = ("gamma", "crop", "colour")
 
 
 @pytest.mark.parametrize("loss", ["compression", "constant", "softmax"])
 def test_the_closed_form_equals_moving_the_vectors(loss):
-    weights, features = randn(4, 5).requires_grad_(), randn(3, 5, seed=1).requires_grad_()
+    weights, features = (
+        randn(4, 5).requires_grad_(),
+        randn(3, 5, seed=1).requires_grad_(),
+    )
     labels, w, z = torch.tensor([2, 0, 2]), F.normalize(weights), F.normalize(features)
     literal = torch.zeros(3, 4).double()
     for n, i in product(range(3), range(4)):
         gap = abs(w[labels[n]] @ z[n] - w[i] @ z[n]).item()
-        moved = w[i] + {"compression": 3 * gap, "constant": 1, "softmax": 0}[loss] * w[labels[n]]
+        moved = (
+            w[i]
+            + {"compression": 3 * gap, "constant": 1, "softmax": 0}[loss] * w[labels[n]]
+        )
         literal[n, i] = moved @ z[n] / moved.norm()
     closed = compressed_cosines(weights, features, labels, loss)
     torch.testing.assert_close(closed, literal)
-    slopes = [
+    gradients = [
         torch.autograd.grad(F.cross_entropy(30 * s, labels), (weights, features))
         for s in (closed, literal)
     ]
-    torch.testing.assert_close(*slopes)
+    torch.testing.assert_close(*gradients)
 
 
 def test_the_loss_by_hand():
@@ -44,8 +57,11 @@ def test_the_loss_by_hand():
 
 
 def test_auxiliary_queries_are_changed_copies_with_their_sources_labels():
-    # Each support is one pure colour channel, which all three transforms leave the strongest.
-    support = 0.1 + 0.6 * torch.eye(3)[:, :, None, None] * (1 + 0.1 * torch.rand(3, 3, 16, 16))
+    # Each support is one pure colour channel, which all three transforms leave the
+    # strongest.
+    support = 0.1 + 0.6 * torch.eye(3)[:, :, None, None] * (
+        1 + 0.1 * torch.rand(3, 3, 16, 16)
+    )
     labels = torch.tensor([2, 0, 1])
     images, truth = auxiliary_queries(support, labels, ALL, 25, *generators(1))
     sources = images.mean((2, 3)).argmax(1)
@@ -68,7 +84,9 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
     assert same_weights(method, before)
 
     def scores(images):
-        return method.adapt(method.embed(support)[None], labels, 2)(method.embed(images)[None])[0]
+        return method.adapt(method.embed(support)[None], labels, 2)(
+            method.embed(images)[None]
+        )[0]
 
     untuned = scores(queries)
     images, truth = auxiliary_queries(support, labels, ALL, 6, *generators(1))
@@ -82,9 +100,19 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
 
 
 def test_coin_tosses_have_their_chances():
-    images = torch.rand(1, 3, 16, 16, generator=generators(1)[0]).expand(2000, -1, -1, -1)
-    for transforms, unchanged in [(["gamma"], 0.5), (["colour"], 0.2), (["gamma", "erase"], 0.25)]:
-        same = (coin_tosses(images, transforms, *generators(1)) == images).flatten(1).all(1)
+    images = torch.rand(1, 3, 16, 16, generator=generators(1)[0]).expand(
+        2000, -1, -1, -1
+    )
+    for transforms, unchanged in [
+        (["gamma"], 0.5),
+        (["colour"], 0.2),
+        (["gamma", "erase"], 0.25),
+    ]:
+        same = (
+            (coin_tosses(images, transforms, *generators(1)) == images)
+            .flatten(1)
+            .all(1)
+        )
         assert same.float().mean() == pytest.approx(unchanged, abs=0.04)
 
 
@@ -105,7 +133,10 @@ def test_task_statistics_come_from_the_supports_and_their_copies():
 def test_fusion_adds_the_two_softmaxes():
     cmtl = tiny_recipe("cmtl").build(classes=5).eval()
     support, queries = cmtl.embed(torch.rand(8, 3, 16, 16))[None].split([5, 3], dim=1)
-    p = {n: s(queries).softmax(-1) for n, s in cmtl.variants(support, torch.arange(5), 5).items()}
+    p = {
+        n: s(queries).softmax(-1)
+        for n, s in cmtl.variants(support, torch.arange(5), 5).items()
+    }
     torch.testing.assert_close(2 * p["default"], p["transfer"] + p["metric"])
     torch.testing.assert_close(2 * p["untuned"], p["transfer"] + p["untuned metric"])
 
@@ -119,7 +150,9 @@ def test_the_metric_branch_starts_from_a_copy_of_the_transfer_backbone():
 
 
 def test_no_tuned_copy_outlives_its_task():
-    evaluator = Evaluator(tiny_recipe("cmtl", metric="protonet").build(5), noise_set([4] * 5))
+    evaluator = Evaluator(
+        tiny_recipe("cmtl", metric="protonet").build(5), noise_set([4] * 5)
+    )
 
     def alive():
         return sum(type(thing) is ProtoNet for thing in gc.get_objects())
@@ -133,8 +166,13 @@ def test_no_tuned_copy_outlives_its_task():
 def test_targets_replace_the_test_classes_and_small_ones_get_fewer_queries(tmp_path):
     targets = ("digits", str(class_folders(tmp_path / "x-rays", 5, 6)))
     diagnostics = ("tsne", "transform_pairs")
-    record = run(tiny_recipe("cmtl", targets=targets, diagnostics=diagnostics, tune_steps=1)).record
-    assert {(r.data, r.protocol.queries) for r in record.results} == {("digits", 2), ("x-rays", 1)}
+    record = run(
+        tiny_recipe("cmtl", targets=targets, diagnostics=diagnostics, tune_steps=1)
+    ).record
+    assert {(r.data, r.protocol.queries) for r in record.results} == {
+        ("digits", 2),
+        ("x-rays", 1),
+    }
     assert record["config"]["targets"] == ("digits", "x-rays")
     assert len(record["diagnostics"]["tsne"]) == 5
     pairs = record["diagnostics"]["transform_pairs"]
@@ -180,7 +218,9 @@ def shared_stages(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", OTHER_VALUES)
-def test_a_shared_stage_is_the_one_that_the_run_would_have_trained(name, shared_stages, tmp_path):
+def test_a_shared_stage_is_the_one_that_the_run_would_have_trained(
+    name, shared_stages, tmp_path
+):
     recipe, said = tiny_recipe("cmtl", **{name: OTHER_VALUES[name]}), []
     sharing = run(recipe, tmp_path, shared=shared_stages, device="cpu", log=said.append)
     alone = run(recipe, device="cpu")
@@ -188,5 +228,7 @@ def test_a_shared_stage_is_the_one_that_the_run_would_have_trained(name, shared_
     assert sharing.record["results"] == alone.record["results"]
     for stage, summary in alone.record["stages"].items():
         assert sharing.record["stages"][stage]["curve"] == summary["curve"]
-    spared = sum(name in names for names in CMTL.ignored_by.values()) + (name == "metric.lr")
+    spared = sum(name in names for names in CMTL.ignored_by.values()) + (
+        name == "metric.lr"
+    )
     assert sum(line.startswith("Resuming") for line in said) == spared

@@ -15,14 +15,17 @@ from PIL import Image
 
 from fsl_core import FewShotClassifier
 from fsl_core.cli import main
-from fsl_core.storage import atomic
+from fsl_core.system.storage import atomic
 
 OUT = Path("predictions.csv")
 
 
 @pytest.fixture
 def fsl(timm_model, tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder with few/, new/ and my.fsl. Names repeat across the two."""
+    """Runs a command line in a folder with few/, new/ and my.fsl.
+
+    Names repeat across the two.
+    """
     monkeypatch.chdir(tmp_path)
     write(Path("few"), each(4))
     for file in list(write(Path("new"), each(3), "new").glob("*/*")):
@@ -55,7 +58,10 @@ def sizes(path="my.fsl"):
     return dict(zip(found.classes, found.sizes, strict=True))
 
 
-CHANGES = {"red/0.png": {"label": "pink", "note": "mine"}, "blue/1.png": {"reviewed": "x"}}
+CHANGES = {
+    "red/0.png": {"label": "pink", "note": "mine"},
+    "blue/1.png": {"reviewed": "x"},
+}
 CORRECTED = {"blue": 5, "green": 4, "pink": 1, "red": 4}
 
 
@@ -66,7 +72,9 @@ def test_the_loop_learns_from_reviewed_rows_alone_and_can_be_repeated(fsl, photo
     assert "none shows as reviewed" in fsl("fit my.fsl predictions.csv --out my.fsl", 2)
     edit(CHANGES)
     for _ in range(2):
-        assert "2 of its 9 rows were reviewed" in fsl("fit my.fsl predictions.csv --out my.fsl")
+        assert "2 of its 9 rows were reviewed" in fsl(
+            "fit my.fsl predictions.csv --out my.fsl"
+        )
         assert sizes() == CORRECTED
         fsl(f"predict my.fsl {photos}")
 
@@ -82,8 +90,12 @@ def test_the_original_photos_can_stand_in_for_the_classifier(fsl, timm_model):
 def test_corrections_alone_drop_no_photo_and_no_class(fsl, timm_model):
     fsl("predict my.fsl new")
     edit(CHANGES)
-    assert "fsl fit my.fsl predictions.csv" in fsl("fit predictions.csv --out my.fsl", 2)
-    assert "'green'" in fsl(f"fit predictions.csv --out other.fsl --model {timm_model}", 2)
+    assert "fsl fit my.fsl predictions.csv" in fsl(
+        "fit predictions.csv --out my.fsl", 2
+    )
+    assert "'green'" in fsl(
+        f"fit predictions.csv --out other.fsl --model {timm_model}", 2
+    )
     assert sizes() == {"blue": 4, "green": 4, "red": 4}
 
 
@@ -97,7 +109,8 @@ def test_a_second_prediction_keeps_every_edit(fsl):
     fsl("predict my.fsl new")
     assert Path("predictions-earlier-1.csv").read_bytes() == edited
     assert [rows()["red/0.png"][name] for name in ("label", "guess")] == ["pink", "red"]
-    # Another photo of the same name inherits nothing, and the reviews are again kept aside.
+    # Another photo of the same name inherits nothing, and the reviews are again kept
+    # aside.
     fsl("predict my.fsl few")
     assert not any(row["reviewed"] for row in rows().values())
     assert rows(Path("predictions-earlier-2.csv"))["red/0.png"]["label"] == "pink"
@@ -124,7 +137,9 @@ def test_the_sheet_shows_every_unsure_and_unreadable_photo(fsl):
 
 
 def test_the_sheet_cannot_be_the_table(fsl):
-    assert "cannot both be" in fsl("predict my.fsl new --out a.html --sheet ./new/../a.html", 2)
+    assert "cannot both be" in fsl(
+        "predict my.fsl new --out a.html --sheet ./new/../a.html", 2
+    )
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs pipes and links")
@@ -136,7 +151,10 @@ def test_a_link_and_a_pipe_stay_what_they_are(fsl):
     os.mkfifo("pipe")
     reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
     fsl("predict my.fsl new --out pipe")
-    assert Path("pipe").is_fifo() and os.read(reader, 10**5) == Path("real.csv").read_bytes()
+    assert (
+        Path("pipe").is_fifo()
+        and os.read(reader, 10**5) == Path("real.csv").read_bytes()
+    )
     os.close(reader)
 
 
@@ -161,7 +179,9 @@ with atomic(pathlib.Path({str(tmp_path / "a")!r})) as scratch:
     }
 
 
-def test_a_code_page_without_a_classs_letters_stops_nothing(fsl, timm_model, monkeypatch):
+def test_a_code_page_without_a_classs_letters_stops_nothing(
+    fsl, timm_model, monkeypatch
+):
     Path("few/red").rename("few/杯")
     with Path("report.txt").open("w", encoding="cp1252") as report:
         monkeypatch.setattr(sys, "stdout", report)

@@ -16,32 +16,45 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from fsl_core import Stage, augment, cuda, devices, diagnostics, evaluate, run, runs, train
+from fsl_core import Stage, augment, evaluate, run, train
+from fsl_core.jobs import training
 from fsl_core.methods import METHODS, ProtoNet, maml
-from fsl_core.training import graph, loop, step
+from fsl_core.runner import diagnostics, pipeline
+from fsl_core.speed import graph, precision
+from fsl_core.system import cuda, devices
+from fsl_core.training import step
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
 
 
 def test_an_ordinary_photo_needs_no_heic_package(tmp_path):
-    code = "import sys; sys.modules['pillow_heif'] = None; from fsl_core.data import read_image;"
+    code = "import sys; sys.modules['pillow_heif'] = None;"
+    code += "from fsl_core.data import read_image;"
     photo = save_image(tmp_path / "a.png")
-    subprocess.run([sys.executable, "-c", f"{code} read_image(sys.argv[1], 8)", photo], check=True)
+    subprocess.run(
+        [sys.executable, "-c", f"{code} read_image(sys.argv[1], 8)", photo], check=True
+    )
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
 def test_training_survives_an_overflow_in_its_first_step(optimizer, monkeypatch):
-    monkeypatch.setattr(step, "half_precision", lambda device: torch.float16)
+    monkeypatch.setattr(precision, "half_precision", lambda device: torch.float16)
     # Memory that is never written then holds NaN.
-    monkeypatch.setattr(torch, "empty_like", lambda like: torch.full_like(like, torch.nan))
+    monkeypatch.setattr(
+        torch, "empty_like", lambda like: torch.full_like(like, torch.nan)
+    )
     method, data = ProtoNet(), noise_set([4] * 5)
-    stepper = step.Step(method, Stage(3, shots=1, queries=1, optimizer=optimizer), data, CPU)
+    stepper = step.FastTrainer(
+        method, Stage(3, shots=1, queries=1, optimizer=optimizer), data
+    )
     batch = data.images[:10], data.labels[:10], torch.zeros(0, 10, 6)
-    overflows = [p.register_hook(lambda gradient: gradient / 0) for p in method.parameters()]
-    stepper(0, *batch)
+    overflows = [
+        p.register_hook(lambda gradient: gradient / 0) for p in method.parameters()
+    ]
+    stepper.step(*batch)
     for hook in overflows:
         hook.remove()
-    stepper(1, *batch)
+    stepper.step(*batch)
     assert stepper.scaler.get_scale() < 2**16
     assert all(parameter.isfinite().all() for parameter in method.parameters())
 
@@ -65,22 +78,29 @@ def test_only_what_declares_it_is_replayed():
 def test_every_stage_of_the_packages_methods_is_replayed(name):
     recipe = tiny_recipe(name, **{"pretrain.steps": 1})
     method = recipe.build(5)
-    assert all(graph.can_replay(runs.trained_part(method, s.name, 5, 16)) for s in recipe.stages)
+    assert all(
+        graph.can_replay(pipeline.trained_part(method, s.name, 5, 16))
+        for s in recipe.stages
+    )
 
 
 def test_a_failed_capture_changes_nothing(monkeypatch):
     recipe, said = tiny_recipe("protonet", freeze_blocks=()), []
     expected = run(recipe, device="cpu")
 
-    class WithGraphs(step.Step):
+    class WithGraphs(step.FastTrainer):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self._use_graph = True
 
-    monkeypatch.setattr(loop, "Step", WithGraphs)
+    monkeypatch.setattr(training, "FastTrainer", WithGraphs)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", MagicMock())
-    monkeypatch.setattr(torch.cuda, "graph", MagicMock(side_effect=RuntimeError("no capture")))
-    assert same_weights(run(recipe, device="cpu", log=said.append).method, expected.method)
+    monkeypatch.setattr(
+        torch.cuda, "graph", MagicMock(side_effect=RuntimeError("no capture"))
+    )
+    assert same_weights(
+        run(recipe, device="cpu", log=said.append).method, expected.method
+    )
     assert sum("without a CUDA graph" in line for line in said) == 1
 
 
@@ -104,12 +124,15 @@ def test_true_float32_covers_matrix_products_and_puts_all_back():
     ):
         assert evaluate(ProtoNet(), noise_set([20] * 5), episodes=2).accuracy > 0
         with cuda.true_float32(GPU):
-            assert (convolutions.fp32_precision, products.fp32_precision) == ("ieee", "ieee")
+            assert (convolutions.fp32_precision, products.fp32_precision) == (
+                "ieee",
+                "ieee",
+            )
         assert products.fp32_precision == "tf32"
 
 
 @pytest.fixture
-def second_card(monkeypatch):
+def second_gpu(monkeypatch):
     """Stands in for `torch.cuda`, and notes what is asked of it."""
     pretend = MagicMock()
     monkeypatch.setattr(torch, "cuda", pretend)
@@ -117,19 +140,22 @@ def second_card(monkeypatch):
     return pretend
 
 
-def test_the_stream_and_the_generator_are_the_named_cards(second_card):
+def test_the_stream_and_the_generator_are_the_named_gpus(second_gpu):
     with cuda.side_stream(GPU) as stream, cuda.seeded(7, GPU):
         cuda.set_random_state(cuda.random_state(GPU), GPU)
-    second_card.Stream.assert_called_once_with(GPU)
-    second_card.stream.assert_called_once_with(stream)
-    assert {call.args for call in second_card.device.call_args_list} == {(GPU,)}
-    second_card.manual_seed.assert_called_once_with(7)
-    second_card.set_rng_state.assert_called_once_with(second_card.get_rng_state(GPU), GPU)
+    second_gpu.Stream.assert_called_once_with(GPU)
+    second_gpu.stream.assert_called_once_with(stream)
+    assert {call.args for call in second_gpu.device.call_args_list} == {(GPU,)}
+    second_gpu.manual_seed.assert_called_once_with(7)
+    second_gpu.set_rng_state.assert_called_once_with(second_gpu.get_rng_state(GPU), GPU)
 
 
-def test_torchs_own_cache_counts_as_free(second_card):
-    second_card.mem_get_info.return_value = 3, 100
-    second_card.memory_reserved.return_value, second_card.memory_allocated.return_value = 90, 30
+def test_torchs_own_cache_counts_as_free(second_gpu):
+    second_gpu.mem_get_info.return_value = 3, 100
+    (
+        second_gpu.memory_reserved.return_value,
+        second_gpu.memory_allocated.return_value,
+    ) = 90, 30
     assert devices.spare_bytes(GPU) == 21
 
 
@@ -154,8 +180,14 @@ def test_a_clamped_grid_is_border_padding(seed, size):
 
 
 def test_the_gpu_benchmark_keeps_its_rows_when_one_fails(tmp_path, monkeypatch):
-    measure = MagicMock(side_effect=[[{"method": "first"}], RuntimeError("no compiler")])
+    measure = MagicMock(
+        side_effect=[[{"method": "first"}], RuntimeError("no compiler")]
+    )
     monkeypatch.setattr(gpu_benchmark, "measure", measure)
-    monkeypatch.setattr(gpu_benchmark, "CARD", SimpleNamespace(type="mps"))
-    gpu_benchmark.write_report([(None, 1, False), (None, 1, True)], tmp_path / "report.json")
-    assert json.loads((tmp_path / "report.json").read_text())["rows"] == [{"method": "first"}]
+    monkeypatch.setattr(gpu_benchmark, "GPU", SimpleNamespace(type="mps"))
+    gpu_benchmark.write_report(
+        [(None, 1, False), (None, 1, True)], tmp_path / "report.json"
+    )
+    assert json.loads((tmp_path / "report.json").read_text())["rows"] == [
+        {"method": "first"}
+    ]

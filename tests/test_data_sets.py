@@ -1,4 +1,6 @@
-"""Every registered data set, on a miniature copy in its real layout, and every download."""
+"""Every registered data set, on a miniature copy in its real layout, and every
+download.
+"""
 
 import functools
 import hashlib
@@ -27,8 +29,12 @@ from fsl_core.data.builtin import BUILT_IN
 from fsl_core.data.pickles import load_arrays
 from fsl_core.data.sources import megabytes_to_fetch
 
-WNIDS = sorted(splits.MINIIMAGENET_TRAIN | splits.MINIIMAGENET_VAL | splits.MINIIMAGENET_TEST)
-CIFAR = sorted({*splits.CIFAR_FS_VAL, *splits.CIFAR_FS_TEST, *(f"thing{i}" for i in range(64))})
+WNIDS = sorted(
+    splits.MINIIMAGENET_TRAIN | splits.MINIIMAGENET_VAL | splits.MINIIMAGENET_TEST
+)
+CIFAR = sorted(
+    {*splits.CIFAR_FS_VAL, *splits.CIFAR_FS_TEST, *(f"thing{i}" for i in range(64))}
+)
 # The real numbers of characters in the validation and test alphabets.
 ALPHABETS = {
     **{
@@ -46,14 +52,21 @@ ALPHABETS = {
         "Manipuri": 40,
         "Mongolian": 30,
     },
-    **{"Old_Church_Slavonic_(Cyrillic)": 45, "Oriya": 46, "Sylheti": 28, "Syriac_(Serto)": 23},
+    **{
+        "Old_Church_Slavonic_(Cyrillic)": 45,
+        "Oriya": 46,
+        "Sylheti": 28,
+        "Syriac_(Serto)": 23,
+    },
     **{"Tengwar": 25, "Tibetan": 42, "ULOG": 26, "Others": 987},
 }
 
 
 def omniglot(root):
     for number, (alphabet, count) in enumerate(ALPHABETS.items()):
-        folder = root / ("images_background", "images_evaluation")[number % 2] / alphabet
+        folder = (
+            root / ("images_background", "images_evaluation")[number % 2] / alphabet
+        )
         for character in range(1, count + 1):
             for drawer in range(2):
                 path = folder / f"character{character:02}" / f"{drawer}.png"
@@ -69,7 +82,11 @@ def isic(root):
     lines = ["image,MEL,NV,BCC,AKIEC,BKL,DF,VASC"]
     for number in range(14):
         save_image(root / "ISIC2018_Task3_Training_Input" / f"ISIC_{number}.jpg")
-        lines.append(",".join([f"ISIC_{number}", *(str(float(i == number % 7)) for i in range(7))]))
+        lines.append(
+            ",".join(
+                [f"ISIC_{number}", *(str(float(i == number % 7)) for i in range(7))]
+            )
+        )
     (root / "ISIC2018_Task3_Training_GroundTruth.csv").write_text("\n".join(lines))
 
 
@@ -107,14 +124,26 @@ def test_episodes_share_no_image_and_splits_share_no_class(name, data_dir):
     else:
         benchmark, turns = BENCHMARKS[name], 4 if name == "omniglot" else 1
         MINIATURES[name](data_dir / benchmark.folder)
-        counts = {s: n for s, n in zip(splits.SPLITS, benchmark.class_counts, strict=True) if n}
+        counts = {
+            s: n
+            for s, n in zip(splits.SPLITS, benchmark.class_counts, strict=True)
+            if n
+        }
         sets = [load(name, split, 8) for split in counts]
-        assert [d.class_sizes.tolist() for d in sets] == [[2] * n * turns for n in counts.values()]
-        assert {(data.name, data.complete) for data in sets} == {(f"{name}-subset", False)}
+        assert [d.class_sizes.tolist() for d in sets] == [
+            [2] * n * turns for n in counts.values()
+        ]
+        assert {(data.name, data.complete) for data in sets} == {
+            (f"{name}-subset", False)
+        }
     drawn = []
     for data in sets:
-        rows, _ = EpisodeSampler(data, 5, 1, int(data.class_sizes.min()) - 1).draw(0, 30)
-        assert all(len(data.images[episode].unique(dim=0)) == len(episode) for episode in rows)
+        rows, _ = EpisodeSampler(data, 5, 1, int(data.class_sizes.min()) - 1).draw(
+            0, 30
+        )
+        assert all(
+            len(data.images[episode].unique(dim=0)) == len(episode) for episode in rows
+        )
         names = {data.class_names[label] for label in data.labels[rows].unique()}
         drawn.append(names | set(data.digests.tolist()))
     assert not any(first & second for first, second in combinations(drawn, 2))
@@ -127,7 +156,10 @@ def test_the_standard_splits_hold_the_published_classes(data_dir):
     assert "Gurmukhi/character42/270" in characters.class_names
     assert "Gurmukhi/character41/0" in load("omniglot", "train", 8).class_names
     assert torch.equal(characters.images[2 * 423], characters.images[0].rot90())
-    assert load("miniimagenet", "test", 8).class_names[::19] == ("n01930112", "n07613480")
+    assert load("miniimagenet", "test", 8).class_names[::19] == (
+        "n01930112",
+        "n07613480",
+    )
     assert load("cifar-fs", "val", 8).class_names[::15] == ("beaver", "tractor")
 
 
@@ -156,7 +188,9 @@ def test_a_target_cannot_be_trained_on(name):
         load(name, "train")
 
 
-@pytest.mark.parametrize("name", [name for name, b in BENCHMARKS.items() if b.fetch is None])
+@pytest.mark.parametrize(
+    "name", [name for name, b in BENCHMARKS.items() if b.fetch is None]
+)
 def test_a_set_without_a_download_gives_instructions(name):
     with pytest.raises(FewShotError, match=rf"Fill .*{name}: .*https://"):
         load(name, "test")
@@ -191,7 +225,12 @@ def mirror(tmp_path, monkeypatch):
         def download_url(url, root, filename=None, md5=None):
             assert md5, "torchvision must check what it downloads"
             name = urlparse(url).path.rpartition("/")[2]
-            real(f"{address}/{name}", root, filename, (folder / f"{name}.md5").read_text())
+            real(
+                f"{address}/{name}",
+                root,
+                filename,
+                (folder / f"{name}.md5").read_text(),
+            )
 
         monkeypatch.setattr(vision.utils, "download_url", download_url)
         yield folder
@@ -203,25 +242,37 @@ def checksum(path, algorithm="md5"):
 
 
 def pack(mirror, name, kind, source):
-    archive = mirror / shutil.make_archive(mirror / name, kind, source.parent, source.name)
+    archive = mirror / shutil.make_archive(
+        mirror / name, kind, source.parent, source.name
+    )
     archive.with_name(f"{archive.name}.md5").write_text(checksum(archive))
     return archive
 
 
 def publish(name, mirror, work, monkeypatch):
-    """Put a miniature of the real download on the mirror, and return one of its files."""
+    """Put a miniature of the real download on the mirror, and return a file of it."""
     if name == "omniglot":
         omniglot(work)
-        zips = {part.name: pack(mirror, part.name, "zip", part) for part in work.iterdir()}
-        monkeypatch.setattr(vision.Omniglot, "zips_md5", {n: checksum(z) for n, z in zips.items()})
+        zips = {
+            part.name: pack(mirror, part.name, "zip", part) for part in work.iterdir()
+        }
+        monkeypatch.setattr(
+            vision.Omniglot, "zips_md5", {n: checksum(z) for n, z in zips.items()}
+        )
         return zips["images_evaluation"]
     if name == "cifar-fs":
         folder = work / "cifar-100-python"
         folder.mkdir(parents=True)
         for part in ("train", "test"):
-            data = np.stack([pixels((part, i), 32).transpose(2, 0, 1).ravel() for i in range(100)])
-            (folder / part).write_bytes(pickle.dumps({"data": data, "fine_labels": [*range(100)]}))
-            monkeypatch.setattr(vision.CIFAR100, f"{part}_list", [[part, checksum(folder / part)]])
+            data = np.stack(
+                [pixels((part, i), 32).transpose(2, 0, 1).ravel() for i in range(100)]
+            )
+            (folder / part).write_bytes(
+                pickle.dumps({"data": data, "fine_labels": [*range(100)]})
+            )
+            monkeypatch.setattr(
+                vision.CIFAR100, f"{part}_list", [[part, checksum(folder / part)]]
+            )
         (folder / "meta").write_bytes(pickle.dumps({"fine_label_names": CIFAR}))
         monkeypatch.setitem(vision.CIFAR100.meta, "md5", checksum(folder / "meta"))
         return pack(mirror, folder.name, "gztar", folder)
@@ -233,7 +284,11 @@ def publish(name, mirror, work, monkeypatch):
         "cub": ("cub", "gztar", "CUB_200_2011/images"),
         "caltech256": ("256_ObjectCategories", "tar", "256_ObjectCategories"),
         "eurosat": ("EuroSAT", "zip", "2750"),
-        "cropdisease": ("leaves", "zip", "Plant_leave_diseases_dataset_without_augmentation"),
+        "cropdisease": (
+            "leaves",
+            "zip",
+            "Plant_leave_diseases_dataset_without_augmentation",
+        ),
     }[name]
     MINIATURES[name](work / inside)
     archive = pack(mirror, archive_name, kind, work / inside.split("/")[0])
@@ -248,7 +303,9 @@ def publish_mini(mirror, monkeypatch):
         rows = {wnid: [2 * i, 2 * i + 1] for i, wnid in enumerate(sorted(wnids))}
         images = np.stack([pixels((wnid, i)) for wnid in rows for i in range(2)])
         part = mirror / f"mini-imagenet-cache-{split}.pkl"
-        part.write_bytes(pickle.dumps({"image_data": images, "class_dict": rows}, protocol=2))
+        part.write_bytes(
+            pickle.dumps({"image_data": images, "class_dict": rows}, protocol=2)
+        )
         monkeypatch.setitem(downloads.MINIIMAGENET_MD5, split, checksum(part))
     return part
 
@@ -267,7 +324,9 @@ def publish_tiered(mirror):
 
 
 @pytest.mark.parametrize("name", [name for name, b in BENCHMARKS.items() if b.fetch])
-def test_a_download_is_kept_only_when_whole(name, mirror, tmp_path, data_dir, monkeypatch):
+def test_a_download_is_kept_only_when_whole(
+    name, mirror, tmp_path, data_dir, monkeypatch
+):
     served = publish(name, mirror, tmp_path / "work", monkeypatch)
     content = served.read_bytes()
     for spoil in (lambda: served.write_bytes(content[:-40]), served.unlink):
@@ -277,7 +336,9 @@ def test_a_download_is_kept_only_when_whole(name, mirror, tmp_path, data_dir, mo
         assert not list(data_dir.glob("[!.]*"))
     served.write_bytes(content)
     data = load(name, "test", 8)
-    assert len(data) == 2 * BENCHMARKS[name].class_counts[2] * (4 if name == "omniglot" else 1)
+    assert len(data) == 2 * BENCHMARKS[name].class_counts[2] * (
+        4 if name == "omniglot" else 1
+    )
     assert not list(data_dir.glob("*.download"))
     served.unlink()
     assert load(name, "test", 8).hash == data.hash
@@ -304,7 +365,9 @@ def test_processes_that_start_together_download_once(data_dir):
         return class_folders(scratch / "classes", 2)
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: downloads.install(fetch, data_dir / "set", ""), range(3)))
+        list(
+            pool.map(lambda _: downloads.install(fetch, data_dir / "set", ""), range(3))
+        )
     assert len(calls) == 1 and len(list((data_dir / "set").iterdir())) == 2
 
 
@@ -314,7 +377,9 @@ def test_a_pickle_of_anything_but_arrays_is_refused(tmp_path):
         load_arrays(tmp_path / "part.pkl")
 
 
-def test_a_kept_benchmark_needs_neither_its_files_nor_the_cache(data_dir, tmp_path, monkeypatch):
+def test_a_kept_benchmark_needs_neither_its_files_nor_the_cache(
+    data_dir, tmp_path, monkeypatch
+):
     monkeypatch.setenv("FSL_KEEP_DIR", str(tmp_path / "drive"))
     isic(data_dir / "isic")
     first = load("isic", "test", 8)

@@ -13,7 +13,6 @@ from fsl_core import (
     Protocol,
     Result,
     evaluate,
-    evaluation,
     load,
     paired_difference,
 )
@@ -62,7 +61,7 @@ def test_each_image_is_embedded_once(digits):
 
 def test_features_too_large_to_keep_give_the_same_result(digits, monkeypatch):
     expected = evaluate(Pixels(), digits, episodes=100)
-    monkeypatch.setattr(evaluation, "spare_bytes", lambda device: 0)
+    monkeypatch.setattr("fsl_core.jobs.evaluator.spare_bytes", lambda device: 0)
     assert evaluate(Pixels(), digits, episodes=100).to_json() == expected.to_json()
 
 
@@ -83,14 +82,20 @@ def test_the_interval_by_hand():
 def test_the_interval_covers_the_truth_19_times_in_20(digits):
     accuracies = evaluate(Pixels(), digits, queries=3, episodes=30_000).per_episode
     estimates = [mean_and_interval(part) for part in accuracies.reshape(300, 100)]
-    covered = np.mean([abs(mean - accuracies.mean()) <= ci95 for mean, ci95 in estimates])
+    covered = np.mean(
+        [abs(mean - accuracies.mean()) <= ci95 for mean, ci95 in estimates]
+    )
     assert 0.91 <= covered <= 0.98
 
 
 def test_only_results_on_the_same_episodes_are_paired(digits):
-    first, second = (evaluate(method, digits, episodes=50) for method in (Pixels(), ProtoNet()))
+    first, second = (
+        evaluate(method, digits, episodes=50) for method in (Pixels(), ProtoNet())
+    )
     assert paired_difference(first, first) == (0, 0)
-    assert paired_difference(first, second).mean == pytest.approx(first.accuracy - second.accuracy)
+    assert paired_difference(first, second).mean == pytest.approx(
+        first.accuracy - second.accuracy
+    )
     lookalike = noise_set(digits.class_sizes.tolist())
     for other in (
         evaluate(Pixels(), digits, episodes=50, seed=1),
@@ -103,7 +108,10 @@ def test_only_results_on_the_same_episodes_are_paired(digits):
 def test_a_result_survives_json(digits):
     result = evaluate(Pixels(), digits, episodes=20)
     again = Result.from_json(json.loads(json.dumps(result.to_json())))
-    assert (again.correct.tolist(), again.protocol) == (result.correct.tolist(), result.protocol)
+    assert (again.correct.tolist(), again.protocol) == (
+        result.correct.tolist(),
+        result.protocol,
+    )
 
 
 def test_nan_scores_are_an_error_and_not_a_guess(digits):

@@ -6,11 +6,13 @@ import pytest
 import torch
 from helpers import episode_of, randn
 
-from fsl_core.diagnostics import ra_terms
 from fsl_core.methods.fan import FAN, bias_targets
+from fsl_core.runner.diagnostics import ra_terms
 
 
-@pytest.mark.parametrize(("size", "width"), [(84, 1600), (32, 256), (28, 64), (50, 576)])
+@pytest.mark.parametrize(
+    ("size", "width"), [(84, 1600), (32, 256), (28, 64), (50, 576)]
+)
 def test_both_paths_agree_in_width(size, width):
     assert [part.shape for part in FAN(size).paths(torch.rand(2, 3, size, size))] == [
         (2, width)
@@ -26,13 +28,17 @@ def test_the_papers_architecture_at_84_px():
 
 @pytest.mark.parametrize("reduction", ["sum", "mean", "none"])
 def test_the_loss_equals_equation_6_written_out(reduction):
-    fan, episode = FAN(16, squared_error=reduction).double(), episode_of(randn(12, 3, 16, 16), 3, 2)
+    fan, episode = (
+        FAN(16, squared_error=reduction).double(),
+        episode_of(randn(12, 3, 16, 16), 3, 2),
+    )
     f, b = fan.paths(episode.images)
     total = 0
     for i in range(6, 12):
         c = episode.labels[i]
         closeness = [
-            (-(f[i] - b[i] - (f - b)[2 * k : 2 * k + 2].mean(0)).norm()).exp() for k in range(3)
+            (-(f[i] - b[i] - (f - b)[2 * k : 2 * k + 2].mean(0)).norm()).exp()
+            for k in range(3)
         ]
         error = ((b[i] - (f[i] - f[2 * c : 2 * c + 2].mean(0))) ** 2).sum()
         total += -torch.log2(closeness[c] / sum(closeness))
@@ -46,8 +52,11 @@ def test_the_loss_by_hand():
     fan.paths = lambda images: (f, b)
     episode = episode_of(f, ways=2, shots=1)
     assert bias_targets(f, episode).tolist() == [[2], [-1]]
-    # Both queries lie 1 from their own prototype and 3 from the other; both biases miss by 1.
-    assert fan.loss(episode)["loss"].item() == pytest.approx(math.log2(1 + math.exp(-2)) + 1)
+    # Both queries lie 1 from their own prototype and 3 from the other; both biases miss
+    # by 1.
+    assert fan.loss(episode)["loss"].item() == pytest.approx(
+        math.log2(1 + math.exp(-2)) + 1
+    )
 
 
 @pytest.mark.parametrize("detach", [False, True])
@@ -67,12 +76,24 @@ def test_the_squared_error_has_its_weight():
 
 def test_only_a_signed_bias_goes_below_zero():
     images = torch.rand(4, 3, 32, 32)
-    assert FAN(32, signed_bias=True).paths(images)[1].min() < 0 <= FAN(32).paths(images)[1].min()
+    assert (
+        FAN(32, signed_bias=True).paths(images)[1].min()
+        < 0
+        <= FAN(32).paths(images)[1].min()
+    )
 
 
 def test_ra_equals_its_definition():
-    support, queries, labels = randn(2, 6, 4), randn(2, 12, 4, seed=1), torch.arange(6) // 2
-    within = [(a - b).norm() for group in queries.view(6, 4, 4) for a, b in combinations(group, 2)]
+    support, queries, labels = (
+        randn(2, 6, 4),
+        randn(2, 12, 4, seed=1),
+        torch.arange(6) // 2,
+    )
+    within = [
+        (a - b).norm()
+        for group in queries.view(6, 4, 4)
+        for a, b in combinations(group, 2)
+    ]
     means = support.view(2, 3, 2, 4).mean(2)
     between = [(a - b).norm() for task in means for a, b in combinations(task, 2)]
     assert ra_terms(support, labels, queries, 3).tolist() == pytest.approx(
@@ -81,5 +102,8 @@ def test_ra_equals_its_definition():
 
 
 def test_ra_by_hand():
-    support, queries = torch.tensor([[[0.0], [10]]]), torch.tensor([[[0.0], [1], [8], [11]]])
+    support, queries = (
+        torch.tensor([[[0.0], [10]]]),
+        torch.tensor([[[0.0], [1], [8], [11]]]),
+    )
     assert ra_terms(support, torch.arange(2), queries, 2).tolist() == [2, 10]

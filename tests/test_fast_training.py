@@ -6,18 +6,34 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import class_folders, episode_of, noise_set, randn, same_weights, tiny_recipe
+from helpers import (
+    class_folders,
+    episode_of,
+    noise_set,
+    randn,
+    same_weights,
+    tiny_recipe,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from timm.optim import muon
 
-from fsl_core import FewShotError, OutOfTime, Protocol, Stage, load, read_record, run, train
+from fsl_core import (
+    FewShotError,
+    OutOfTime,
+    Protocol,
+    Stage,
+    load,
+    read_record,
+    run,
+    train,
+)
 from fsl_core.augment import NOISE_WIDTH, erase, resized_crop, shuffle
 from fsl_core.backbones import conv4
-from fsl_core.diagnostics import operations
 from fsl_core.methods import METHODS, ProtoNet
+from fsl_core.runner.diagnostics import operations
 from fsl_core.training.objective import Objective
-from fsl_core.training.step import Step
+from fsl_core.training.step import FastTrainer
 
 CPU = torch.device("cpu")
 small = st.integers(1, 4)
@@ -25,11 +41,15 @@ small = st.integers(1, 4)
 
 def fit(method, stage, size=32, **options):
     sets = load("glyphs", "train", size), load("glyphs", "val", size)
-    return train(method, *sets, stage, validation=Protocol(episodes=2), device="cpu", **options)
+    return train(
+        method, *sets, stage, validation=Protocol(episodes=2), device="cpu", **options
+    )
 
 
 @given(ways=st.integers(2, 4), shots=small, queries=small, tasks=small)
-def test_every_image_takes_its_turn_and_is_never_its_own_support(ways, shots, queries, tasks):
+def test_every_image_takes_its_turn_and_is_never_its_own_support(
+    ways, shots, queries, tasks
+):
     turns = shots + queries
     stage = Stage(1, ways, shots, queries, splits=99, one_shot_splits=99, tasks=tasks)
     rows = torch.arange(tasks * ways * turns)
@@ -40,7 +60,9 @@ def test_every_image_takes_its_turn_and_is_never_its_own_support(ways, shots, qu
     for support, asked in zip(found.support, found.queries, strict=True):
         assert not set(support.tolist()) & set(asked.tolist())
         classes = episode.labels[torch.cat([support, asked])]
-        assert torch.equal(classes - classes.min(), torch.cat([found.labels, found.truth]))
+        assert torch.equal(
+            classes - classes.min(), torch.cat([found.labels, found.truth])
+        )
     usual, one_shot = found.support.chunk(2)
     assert set(usual.flatten().bincount().tolist()) == {shots}
     assert {len(support.unique()) for support in one_shot} == {ways}
@@ -50,10 +72,17 @@ def test_the_loss_over_splits_is_the_mean_of_plain_episodes():
     method, points = ProtoNet(torch.nn.Identity()), randn(2, 3, 4)  # (class, image, D)
 
     def plain(support, queries):
-        features = torch.cat([points[:, part].flatten(0, 1) for part in (support, queries)])
+        features = torch.cat(
+            [points[:, part].flatten(0, 1) for part in (support, queries)]
+        )
         return episode_of(features, ways=2, shots=len(support))
 
-    parts = [plain([0, 1], [2]), plain([1, 2], [0]), plain([2, 0], [1]), plain([0], [2])]
+    parts = [
+        plain([0, 1], [2]),
+        plain([1, 2], [0]),
+        plain([2, 0], [1]),
+        plain([0], [2]),
+    ]
     expected = torch.stack([method.loss(part)["loss"] for part in parts]).mean()
     found = method.loss(replace(parts[0], splits=3, one_shot_splits=1))["loss"]
     torch.testing.assert_close(found, expected)
@@ -63,9 +92,13 @@ def test_the_loss_over_splits_is_the_mean_of_plain_episodes():
 def test_a_methods_own_loss_uses_every_split(name):
     method = tiny_recipe(name).build(classes=2).double().eval()
     images = randn(4, 3, 16, 16)
-    first, swapped = (episode_of(x, ways=2, shots=1) for x in (images, images.roll(2, 0)))
+    first, swapped = (
+        episode_of(x, ways=2, shots=1) for x in (images, images.roll(2, 0))
+    )
     both = method.loss(replace(first, splits=2))["loss"]
-    torch.testing.assert_close(2 * both, method.loss(first)["loss"] + method.loss(swapped)["loss"])
+    torch.testing.assert_close(
+        2 * both, method.loss(first)["loss"] + method.loss(swapped)["loss"]
+    )
 
 
 @given(steps=st.integers(1, 50), sizes=st.lists(st.integers(16, 99), max_size=4))
@@ -78,7 +111,10 @@ def test_images_grow_in_equal_parts_and_end_at_full_size(steps, sizes):
 
 def test_the_network_sees_each_size_and_the_work_counts_them():
     method, seen = ProtoNet(conv4(8)), []
-    stage, data = Stage(4, shots=1, queries=1, early_sizes=(16,)), load("glyphs", "train", 32)
+    stage, data = (
+        Stage(4, shots=1, queries=1, early_sizes=(16,)),
+        load("glyphs", "train", 32),
+    )
     work = [
         operations(method, images, replace(stage, early_sizes=()), CPU)
         for images in (load("glyphs", "train", 16), data)
@@ -99,7 +135,9 @@ def test_the_network_sees_each_size_and_the_work_counts_them():
     ],
 )
 def test_what_is_frozen_stops_changing_and_nothing_else_does(setting, frozen):
-    stage = Stage(4, shots=1, queries=1, optimizer="muon", schedule="constant", validations=1)
+    stage = Stage(
+        4, shots=1, queries=1, optimizer="muon", schedule="constant", validations=1
+    )
     halfway = ProtoNet(conv4(8))
     whole = copy.deepcopy(halfway)
     fit(halfway, replace(stage, steps=2))
@@ -118,25 +156,33 @@ def test_a_frozen_block_gives_the_same_maps():
 def test_muon_moves_filters_by_an_orthogonal_matrix_and_the_rest_by_adam():
     torch.manual_seed(0)
     method, data = ProtoNet(conv4(8)), noise_set([10] * 5, side=32)
-    stage = Stage(10, shots=5, queries=5, optimizer="muon", muon_lr=0.5, muon_decay=0, lr=0.01)
+    stage = Stage(
+        10, shots=5, queries=5, optimizer="muon", muon_lr=0.5, muon_decay=0, lr=0.01
+    )
     before, function = copy.deepcopy(method), muon.zeropower_via_newtonschulz
-    Step(method, stage, data, CPU)(0, data.images, data.labels, torch.empty(0))
+    FastTrainer(method, stage, data).step(data.images, data.labels, torch.empty(0))
     (filters, scale, _), (old_filters, old_scale, _) = (
         m.backbone[1].parameters() for m in (method, before)
     )
     # Five Newton-Schulz steps bring the singular values near 1, and not exactly to it.
     singular_values = torch.linalg.svdvals((filters - old_filters).flatten(1)) / 0.5
     assert 0.6 < singular_values.min() <= singular_values.max() < 1.3
-    torch.testing.assert_close((scale - old_scale).abs(), torch.full((8,), 0.01), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        (scale - old_scale).abs(), torch.full((8,), 0.01), atol=1e-4, rtol=0
+    )
     assert muon.zeropower_via_newtonschulz is function
 
 
 def test_clipping_bounds_a_step():
     method, data = ProtoNet(conv4(8)), noise_set([2] * 5)
-    before = torch.nn.utils.parameters_to_vector(p.contiguous() for p in method.parameters())
+    before = torch.nn.utils.parameters_to_vector(
+        p.contiguous() for p in method.parameters()
+    )
     stage = Stage(1, shots=1, queries=1, optimizer="sgd", lr=1, clip=1e-3)
-    Step(method, stage, data, CPU)(0, data.images, data.labels, torch.empty(0))
-    after = torch.nn.utils.parameters_to_vector(p.contiguous() for p in method.parameters())
+    FastTrainer(method, stage, data).step(data.images, data.labels, torch.empty(0))
+    after = torch.nn.utils.parameters_to_vector(
+        p.contiguous() for p in method.parameters()
+    )
     assert (after - before).abs().max().item() == pytest.approx(1e-3, rel=1e-3)
 
 
@@ -146,13 +192,22 @@ def test_the_class_loss_equals_its_definition():
     objective = Objective(method, stage, noise_set([2] * 7, side=32)).double()
     weight = objective.classifier.weight.data = randn(7, 8)
     classes, maps = torch.tensor([6, 2, 6, 2]), method.backbone(images)
-    each = [F.cross_entropy(maps[:, :, i, j] @ weight.T, classes) for i in (0, 1) for j in (0, 1)]
+    each = [
+        F.cross_entropy(maps[:, :, i, j] @ weight.T, classes)
+        for i in (0, 1)
+        for j in (0, 1)
+    ]
     expected = method.loss(episode_of(images, 2, 1))["loss"] + 0.3 * sum(each) / 4
     torch.testing.assert_close(objective(images, classes)["loss"], expected)
 
 
 def test_a_run_with_every_setting_resumes_exactly(tmp_path):
-    settings = {"image_size": 20, "early_sizes": 16, "class_loss": 1, "freeze_norm_after": 3}
+    settings = {
+        "image_size": 20,
+        "early_sizes": 16,
+        "class_loss": 1,
+        "freeze_norm_after": 3,
+    }
     recipe = tiny_recipe("protonet", steps=4, **settings, **{"pretrain.steps": 2})
     for _ in range(4):
         with pytest.raises(OutOfTime):
@@ -165,7 +220,13 @@ def test_a_run_with_every_setting_resumes_exactly(tmp_path):
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "pretrained"])
 def test_pretraining_reaches_any_methods_backbone(name):
     # The later stages barely move, so any change is the pre-training's.
-    still = {"steps": 1, "validations": 1, "optimizer": "sgd", "lr": 1e-12, "test_shots": 1}
+    still = {
+        "steps": 1,
+        "validations": 1,
+        "optimizer": "sgd",
+        "lr": 1e-12,
+        "test_shots": 1,
+    }
     pretraining = {"pretrain.steps": 2, "pretrain.lr": 0.1, "pretrain.batch_size": 16}
     recipe = tiny_recipe(name, test_episodes=2, **still, **pretraining)
     trained = run(recipe)
@@ -179,15 +240,25 @@ def test_pretraining_reaches_any_methods_backbone(name):
 
 @pytest.mark.parametrize(
     ("name", "control"),
-    [("fan", {"bias": False, "squared_error": "none"}), ("wpnet", {"weighting": "none"})],
+    [
+        ("fan", {"bias": False, "squared_error": "none"}),
+        ("wpnet", {"weighting": "none"}),
+    ],
 )
 def test_a_method_and_its_control_pretrain_once(name, control, tmp_path):
     # In bfloat16, a ResNet's gradients on such small images do not repeat exactly.
-    settings = {"steps": 2, "optimizer": "adam", "mixed_precision": False, "pretrain.steps": 2}
+    settings = {
+        "steps": 2,
+        "optimizer": "adam",
+        "mixed_precision": False,
+        "pretrain.steps": 2,
+    }
     recipe, said = tiny_recipe(name, **settings), []
     run(recipe, tmp_path / "first", shared=tmp_path, device="cpu")
     recipe = recipe.override(**control)
-    sharing = run(recipe, tmp_path / "second", shared=tmp_path, device="cpu", log=said.append)
+    sharing = run(
+        recipe, tmp_path / "second", shared=tmp_path, device="cpu", log=said.append
+    )
     assert sum(line.startswith("Resuming") for line in said) == 1
     assert same_weights(sharing.method, run(recipe, device="cpu").method)
 
@@ -196,10 +267,17 @@ def test_init_copies_a_backbone_and_remembers_what_it_saw(tmp_path):
     photos = class_folders(tmp_path / "photos", 20, 7)
     source = run(tiny_recipe("baseline", photos, batch_size=8), tmp_path / "source")
     still = {"optimizer": "sgd", "lr": 1e-30}
-    second = run(tiny_recipe("wpnet", init=tmp_path / "source", **still), tmp_path / "second")
-    pairs = zip(*(each.method.backbone.parameters() for each in (source, second)), strict=True)
+    second = run(
+        tiny_recipe("wpnet", init=tmp_path / "source", **still), tmp_path / "second"
+    )
+    pairs = zip(
+        *(each.method.backbone.parameters() for each in (source, second)), strict=True
+    )
     assert all(torch.allclose(first, other) for first, other in pairs)
-    assert second.record["data"]["init"]["weights_sha256"] == source.record["weights_sha256"]
+    assert (
+        second.record["data"]["init"]["weights_sha256"]
+        == source.record["weights_sha256"]
+    )
     assert str(tmp_path) not in (tmp_path / "second/record.json").read_text()
     assert len(second.record.unseen(load(photos, "unseen", 16)).class_names) == 5
 
@@ -233,7 +311,10 @@ def test_a_setting_that_cannot_apply_names_its_remedy(name, settings, message):
 
 @given(seed=st.integers(0, 99))
 def test_the_new_transforms_do_what_they_say(seed):
-    noise = 2 * torch.rand(1, NOISE_WIDTH, generator=torch.Generator().manual_seed(seed)) - 1
+    noise = (
+        2 * torch.rand(1, NOISE_WIDTH, generator=torch.Generator().manual_seed(seed))
+        - 1
+    )
     places = torch.linspace(0, 1, 100)
     rows, columns = torch.meshgrid(places, places, indexing="ij")
     image = torch.stack([rows, columns, rows * columns])[None]

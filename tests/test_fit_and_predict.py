@@ -34,7 +34,10 @@ def rows(path):
 
 def contents(source):
     with labelled_photos(source) as (paths, labels):
-        return sorted((label, Path(p).read_bytes()) for p, label in zip(paths, labels, strict=True))
+        return sorted(
+            (label, Path(p).read_bytes())
+            for p, label in zip(paths, labels, strict=True)
+        )
 
 
 def zipped(folder, path, inside="", slash="/"):
@@ -42,7 +45,8 @@ def zipped(folder, path, inside="", slash="/"):
         for file in sorted(folder.rglob("*.*")):
             if file.is_file():
                 archive.write(
-                    file, (inside + file.relative_to(folder).as_posix()).replace("/", slash)
+                    file,
+                    (inside + file.relative_to(folder).as_posix()).replace("/", slash),
                 )
         archive.writestr("__MACOSX/._a.jpg", "junk")
     return path
@@ -51,7 +55,17 @@ def zipped(folder, path, inside="", slash="/"):
 @pytest.fixture
 def model(timm_model, tmp_path):
     path = tmp_path / "my.fsl"
-    assert fsl("fit", write(tmp_path / "few", each(5)), "--out", path, "--model", timm_model) == 0
+    assert (
+        fsl(
+            "fit",
+            write(tmp_path / "few", each(5)),
+            "--out",
+            path,
+            "--model",
+            timm_model,
+        )
+        == 0
+    )
     return path
 
 
@@ -64,10 +78,18 @@ def test_two_commands_label_a_folder(model, tmp_path):
     error = "error: it is empty, damaged or not an image"
     broken = found.pop("red/broken.jpg")
     assert (broken["label"], broken["probability"], broken["status"]) == ("", "", error)
-    assert [row["label"] for row in found.values()] == [path.split("/")[0] for path in found]
+    assert [row["label"] for row in found.values()] == [
+        path.split("/")[0] for path in found
+    ]
     assert "22 photos" in said and "1 error" in said
-    here = FewShotClassifier.load(model).predict_proba([new / path for path in found]).max(1)
-    assert [float(row["probability"]) for row in found.values()] == pytest.approx(here, abs=2e-4)
+    here = (
+        FewShotClassifier.load(model)
+        .predict_proba([new / path for path in found])
+        .max(1)
+    )
+    assert [float(row["probability"]) for row in found.values()] == pytest.approx(
+        here, abs=2e-4
+    )
 
 
 def test_clutter_and_zips_change_nothing(tmp_path):
@@ -79,13 +101,17 @@ def test_clutter_and_zips_change_nothing(tmp_path):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text("junk")
     forms = [("", "/"), ("My photos/", "/"), ("My photos/", "\\")]
-    zips = [zipped(folder, tmp_path / f"{i}.zip", *form) for i, form in enumerate(forms)]
+    zips = [
+        zipped(folder, tmp_path / f"{i}.zip", *form) for i, form in enumerate(forms)
+    ]
     for source in (folder, *zips):
         assert contents(source) == clean
         assert load(source, "unseen", 16).hash == load(folder, "unseen", 16).hash
 
 
-def test_a_zip_is_predicted_like_its_folder_and_read_again_when_it_changes(model, tmp_path):
+def test_a_zip_is_predicted_like_its_folder_and_read_again_when_it_changes(
+    model, tmp_path
+):
     new = write(tmp_path / "new", each(2), "new")
     archive = zipped(new, tmp_path / "new.zip", "wrapper/")
     for source, out in [(new, "a.csv"), (archive, "b.csv")]:
@@ -97,7 +123,9 @@ def test_a_zip_is_predicted_like_its_folder_and_read_again_when_it_changes(model
     assert len(load(zipped(write(new, each(1), "more"), archive), "unseen", 16)) == 9
 
 
-@pytest.mark.parametrize("entry", ["../out.png", "/out.png", "a\\..\\..\\out.png", "C:/out.png"])
+@pytest.mark.parametrize(
+    "entry", ["../out.png", "/out.png", "a\\..\\..\\out.png", "C:/out.png"]
+)
 def test_a_zip_never_writes_outside_its_folder(entry, tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr(entry, "x")
@@ -123,10 +151,19 @@ def test_bad_zips_are_named(tmp_path, monkeypatch):
 
 TABLES = {
     "clean": ("path,label\n", "{0}/{1},{0}\n"),
-    "spreadsheet": ("\ufeffMy photos;\r\n;\r\nLabel;File name\r\n", "{0};{0}\\{1}\r\n;\r\n"),
-    "another machine": ("Image,Class,Notes\n", "C:\\Users\\me\\photos\\{0}\\{1},{0},fine\n"),
+    "spreadsheet": (
+        "\ufeffMy photos;\r\n;\r\nLabel;File name\r\n",
+        "{0};{0}\\{1}\r\n;\r\n",
+    ),
+    "another machine": (
+        "Image,Class,Notes\n",
+        "C:\\Users\\me\\photos\\{0}\\{1},{0},fine\n",
+    ),
     "tabs and other case": ("FILENAME\tLABEL\n", "./{0}/{2}\t {0} \n"),
-    "reviewed predictions": ("path,label,probability,status,reviewed\n", "{0}/{1},{3},0.9,ok,x\n"),
+    "reviewed predictions": (
+        "path,label,probability,status,reviewed\n",
+        "{0}/{1},{3},0.9,ok,x\n",
+    ),
     "no header": ("", "{0}/{1},{0}\n"),
     "class before name": ("class_name,image_name\n", "{0},{1}\n"),
     "a list at the end": ("filename, label, attributes\n", "{0}/{1},{0},1,2,3\n"),
@@ -141,7 +178,9 @@ def test_a_table_gives_what_the_folders_give(form, tmp_path):
         (f.parent.name, f.name, f.name.upper(), label_cell(f.parent.name))
         for f in folder.glob("*/*")
     ]
-    (folder / "labels.csv").write_bytes((header + "".join(row.format(*c) for c in cells)).encode())
+    (folder / "labels.csv").write_bytes(
+        (header + "".join(row.format(*c) for c in cells)).encode()
+    )
     assert contents(folder / "labels.csv") == contents(folder)
 
 
@@ -153,10 +192,19 @@ def test_a_table_gives_what_the_folders_give(form, tmp_path):
         ("path,label\nNA/0.png,a\nNA/0.png,b", "line 3.*both"),
         ("path,label\nNA/0.png,", "line 2.*empty"),
         ("path,label\nNA/0.png,NaN", "line 2.*missing label"),
-        ('path,label,note\nNA/0.png,a,"big\nNA/1.png,b,\n', "line 2: a quote is not closed"),
-        ('path,label,note\nNA/0.png,a,"big\n' + "NA/1.png,b,\n" * 13000, "line 2: a quote"),
+        (
+            'path,label,note\nNA/0.png,a,"big\nNA/1.png,b,\n',
+            "line 2: a quote is not closed",
+        ),
+        (
+            'path,label,note\nNA/0.png,a,"big\n' + "NA/1.png,b,\n" * 13000,
+            "line 2: a quote",
+        ),
         ("x,y\nNA/9.png,a\nNA/0.png,b", "line 2.*not found"),
-        ("path,cup,hat\nNA/0.png,1,1\nNA/1.png,0,1\n007/0.png,1,0", "line 2: 2 classes are marked"),
+        (
+            "path,cup,hat\nNA/0.png,1,1\nNA/1.png,0,1\n007/0.png,1,0",
+            "line 2: 2 classes are marked",
+        ),
         (
             "id,sex,kind\nNA/0.png,f,a\nNA/1.png,f,b\n007/0.png,m,b",
             "'sex' or 'kind'.*--label-column",
@@ -186,12 +234,22 @@ def test_no_labelled_photo_or_class_is_dropped_in_silence(tmp_path):
 
 
 def test_names_stay_text_in_the_csv_and_the_sheet(timm_model, tmp_path):
-    few = write(tmp_path / "few", {"=1+1": ("red", 3), "007": ("green", 3), "<b>&": ("blue", 3)})
+    few = write(
+        tmp_path / "few", {"=1+1": ("red", 3), "007": ("green", 3), "<b>&": ("blue", 3)}
+    )
     out, sheet, model = (tmp_path / name for name in ("p.csv", "sheet.html", "my.fsl"))
     assert fsl("fit", few, "--out", model, "--model", timm_model) == 0
     assert fsl("predict", model, few, "--out", out, "--sheet", sheet) == 0
-    found = {(row["path"], row["label"]) for row in rows(out) if row["path"].endswith("0.png")}
-    assert found == {("./=1+1/0.png", "'=1+1"), ("007/0.png", "'007"), ("<b>&/0.png", "<b>&")}
+    found = {
+        (row["path"], row["label"])
+        for row in rows(out)
+        if row["path"].endswith("0.png")
+    }
+    assert found == {
+        ("./=1+1/0.png", "'=1+1"),
+        ("007/0.png", "'007"),
+        ("<b>&/0.png", "<b>&"),
+    }
     page = sheet.read_text()
     assert "<b>" not in page and "&lt;b&gt;&amp;" in page and page.count("<img") == 9
 
@@ -203,7 +261,9 @@ def test_what_a_spreadsheet_would_rewrite_is_marked(label):
     assert label_cell(label) == f"'{label}"
 
 
-@pytest.mark.parametrize("label", ["7", "0", "cat", "NA", "marmot 1", "001.Albatross", "4x4"])
+@pytest.mark.parametrize(
+    "label", ["7", "0", "cat", "NA", "marmot 1", "001.Albatross", "4x4"]
+)
 def test_other_labels_are_left_alone(label):
     assert label_cell(label) == label
 
@@ -235,13 +295,18 @@ def test_other_files_are_never_overwritten(model, timm_model, tmp_path):
     assert fsl("fit", few, "--out", mine, "--model", timm_model) == 2
     assert fsl("predict", model, few, "--out", mine) == 2
     assert fsl("predict", model, few, "--out", tmp_path / "p.csv", "--sheet", mine) == 2
-    assert fsl("predict", model, few, "--out", shutil.copy(model, tmp_path / "copy")) == 2
+    assert (
+        fsl("predict", model, few, "--out", shutil.copy(model, tmp_path / "copy")) == 2
+    )
     assert mine.read_text() == "path,label\n"
     assert fsl("fit", few, "--out", model, "--model", timm_model) == 0
 
 
 def test_with_no_network_only_fit_needs_advice(model, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
+    offline = os.environ | {
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_CACHE": str(tmp_path / "empty"),
+    }
     few = tmp_path / "few"
     fit, predict = (
         subprocess.run(
@@ -253,4 +318,6 @@ def test_with_no_network_only_fit_needs_advice(model, tmp_path):
         for words in (["fit", few], ["predict", model, few])
     )
     assert (fit.returncode, predict.returncode) == (2, 0)
-    assert "connect to huggingface.co once" in fit.stderr and "Traceback" not in fit.stderr
+    assert (
+        "connect to huggingface.co once" in fit.stderr and "Traceback" not in fit.stderr
+    )

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fsl_core import FewShotError, load
 from fsl_core.data import cache, read_image, reader
-from fsl_core.storage import cache_dir
+from fsl_core.system.storage import cache_dir
 
 SPLITS = ("train", "val", "test")
 
@@ -50,14 +50,18 @@ def test_a_broken_image_is_named_and_spoils_no_cache(tmp_path):
 
 def test_a_plain_folder_is_split_by_cubs_rule(tmp_path):
     class_folders(tmp_path, "abcdefgh")
-    names = ["".join(load(tmp_path, split, 8).class_names) for split in (*SPLITS, "unseen")]
+    names = [
+        "".join(load(tmp_path, split, 8).class_names) for split in (*SPLITS, "unseen")
+    ]
     assert names == ["aceg", "bf", "dh", "abcdefgh"]
 
 
 def test_each_row_holds_an_image_of_its_class(tmp_path):
     data = load(class_folders(tmp_path, 4, 70), "unseen", 8)
     for image, label in zip(data.images.numpy(), data.labels, strict=True):
-        assert any((image == pixels(f"class{label:03}/{n}.png")).all() for n in range(70))
+        assert any(
+            (image == pixels(f"class{label:03}/{n}.png")).all() for n in range(70)
+        )
 
 
 def test_clutter_wrappers_and_names_change_nothing(tmp_path):
@@ -67,7 +71,11 @@ def test_clutter_wrappers_and_names_change_nothing(tmp_path):
     (messy / "café").rename(messy / unicodedata.normalize("NFD", "café"))
     for junk in (".DS_Store", "猫/._1.png", "猫/Thumbs.db"):
         (messy / junk).write_bytes(b"junk")
-    for junk in ("../__MACOSX/a/x.png", ".ipynb_checkpoints/x.png", "猫/.ipynb_checkpoints/x.png"):
+    for junk in (
+        "../__MACOSX/a/x.png",
+        ".ipynb_checkpoints/x.png",
+        "猫/.ipynb_checkpoints/x.png",
+    ):
         save_image(messy / junk)
     data = load(tmp_path / "messy", "unseen", 8)
     assert (data.class_names, data.hash) == (clean.class_names, clean.hash)
@@ -126,7 +134,8 @@ def with_table(root, text, encoding="utf-8"):
     [
         "filename,label\na.png,007\nb.png,007\nc.png,NA\n",
         "\ufeffLabel;FileName\r\n007;a.png\r\n007;b.png\r\n;\r\nNA;c.png",
-        "My photos\n\nfilename\tnote\tlabel\nimages\\a.png\t\t007\nb\tx\t007 \n./c.png\t\tNA\n",
+        "My photos\n\nfilename\tnote\tlabel\nimages\\a.png\t\t007\nb\tx\t007 "
+        "\n./c.png\t\tNA\n",
         'filename, label\r"a.png", "007"\rb.png, 007\rb.png, 007\rc.png, NA\r',
     ],
 )
@@ -154,7 +163,9 @@ def test_a_bad_table_names_the_cause(tmp_path, text, message):
 
 def test_images_are_decoded_once(tmp_path, monkeypatch):
     first = load(class_folders(tmp_path, 2), "unseen", 8)
-    monkeypatch.setattr(reader, "read_image", lambda *args: pytest.fail("decoded again"))
+    monkeypatch.setattr(
+        reader, "read_image", lambda *args: pytest.fail("decoded again")
+    )
     assert torch.equal(load(tmp_path, "unseen", 8).images, first.images)
 
 
@@ -171,7 +182,9 @@ def overwrite_keeping_size_and_date(root):
         overwrite_keeping_size_and_date,
         lambda root: save_image(root / "class000" / "new.png"),
         lambda root: (root / "class000" / "0.png").unlink(),
-        lambda root: (root / "class000" / "0.png").rename(root / "class001" / "moved.png"),
+        lambda root: (root / "class000" / "0.png").rename(
+            root / "class001" / "moved.png"
+        ),
     ],
 )
 def test_the_cache_notices_a_change(tmp_path, change):

@@ -1,4 +1,6 @@
-"""A folded block must be its plain layers, in outputs, gradients and running statistics."""
+"""A folded block must be its plain layers, in outputs, gradients and running
+statistics.
+"""
 
 import copy
 
@@ -9,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from fsl_core.backbones import conv_block, resnet
-from fsl_core.methods.mmbogec import group_conv4
+from fsl_core.backbones import conv_block, group_conv4, resnet
 
 BLOCKS = {
     "plain": lambda: conv_block(3, 8),

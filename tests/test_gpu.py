@@ -1,4 +1,7 @@
-"""The paths that only CUDA takes. The rest of the suite also runs on a GPU where there is one."""
+"""The paths that only CUDA takes.
+
+The rest of the suite also runs on a GPU where there is one.
+"""
 
 import pytest
 import torch
@@ -6,7 +9,8 @@ from helpers import tiny_recipe
 
 from fsl_core import OutOfTime, Stage, evaluate, load, make_recipe, run, train
 from fsl_core.methods import METHODS, ProtoNet
-from fsl_core.training import feed, step
+from fsl_core.speed import feed, precision
+from fsl_core.training import step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 QUICK = make_recipe("protonet", "glyphs", "quick")
@@ -20,8 +24,12 @@ def losses(recipe):
 @pytest.mark.parametrize("name", [name for name in METHODS if name != "pretrained"])
 def test_a_graph_takes_the_same_steps_as_plain_calls(name, monkeypatch):
     # Plain SGD in float32, since Adam magnifies rounding in gradients near zero.
-    monkeypatch.setattr(step, "half_precision", lambda device: None)
-    settings = {"optimizer": "sgd", "lr": 1e-4, "augment": "shift,warp,flip,turn,colour"}
+    monkeypatch.setattr(precision, "half_precision", lambda device: None)
+    settings = {
+        "optimizer": "sgd",
+        "lr": 1e-4,
+        "augment": "shift,warp,flip,turn,colour",
+    }
     recipe = tiny_recipe(name, steps=8, validations=8, **settings)
     replayed = losses(recipe)
     monkeypatch.setattr(step, "WARM_UP_STEPS", 10**9)
@@ -30,7 +38,7 @@ def test_a_graph_takes_the_same_steps_as_plain_calls(name, monkeypatch):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_precision_learns_across_a_stop(dtype, monkeypatch, tmp_path):
-    monkeypatch.setattr(step, "half_precision", lambda device: dtype)
+    monkeypatch.setattr(precision, "half_precision", lambda device: dtype)
     with pytest.raises(OutOfTime):
         run(QUICK, tmp_path, time_limit=0)
     assert run(QUICK, tmp_path).record.result(shots=1).accuracy > 0.75

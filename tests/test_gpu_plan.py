@@ -1,4 +1,6 @@
-"""The order of a GPU's runs, what happens when one goes wrong, and how their records are shown."""
+"""The order of a GPU's runs, what happens when one goes wrong, and how their records
+are shown.
+"""
 
 import json
 import shutil
@@ -8,11 +10,13 @@ import pytest
 import torch
 from helpers import ROOT
 
-from fsl_core import OutOfTime, recorded, records, reproduce
+from fsl_core import OutOfTime, recorded
 from fsl_core.book import gpu_records
-from fsl_core.estimates import estimated_seconds
-from fsl_core.experiments import EXPERIMENTS, FIRST_ON_A_GPU
+from fsl_core.experiments import reproduce
+from fsl_core.experiments.table import EXPERIMENTS, FIRST_ON_A_GPU
 from fsl_core.recipes import follows_paper, make_recipe
+from fsl_core.recipes.estimates import estimated_seconds
+from fsl_core.runner import records
 
 PAPERS = ("fan", "wpnet", "mmbogec", "mcp", "cmtl")
 
@@ -27,20 +31,32 @@ def test_the_first_runs_fit_twenty_minutes_and_cover_every_paper():
         assert (method.stages, method.tests) == (control.stages, control.tests)
         assert method.scale == "paper" and not follows_paper(method)
         own = make_recipe(method.method, "miniimagenet", "paper")
-        assert str(method.build(64).feature_extractor()) == str(own.build(64).feature_extractor())
+        assert str(method.build(64).feature_extractor()) == str(
+            own.build(64).feature_extractor()
+        )
 
 
 @pytest.mark.parametrize("data", ["miniimagenet", "cifar-fs", "omniglot"])
 def test_a_cpus_estimate_is_near_the_recorded_time(data, monkeypatch):
-    monkeypatch.setattr("fsl_core.estimates.half_precision", lambda device: None)
+    monkeypatch.setattr(
+        "fsl_core.recipes.estimates.half_precision", lambda device: None
+    )
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
     record = recorded(f"protonet-{data}")
-    assert 0.5 < estimated_seconds(record.recipe, torch.device("cpu")) / record["train_seconds"] < 2
+    assert (
+        0.5
+        < estimated_seconds(record.recipe, torch.device("cpu"))
+        / record["train_seconds"]
+        < 2
+    )
 
 
 @pytest.fixture
 def work_through(monkeypatch, tmp_path):
-    """Run the plan's first three on a pretend H100. `troubles` are what the first one raises."""
+    """Run the plan's first three on a pretend H100.
+
+    `troubles` are what the first one raises.
+    """
     monkeypatch.setattr(reproduce, "pick_device", lambda name: torch.device("cuda"))
     monkeypatch.setattr(reproduce, "slowdown", lambda device: 1)
     plan = FIRST_ON_A_GPU[:3]
@@ -56,7 +72,9 @@ def work_through(monkeypatch, tmp_path):
             return SimpleNamespace(record=SimpleNamespace(results=[]))
 
         monkeypatch.setattr(reproduce, "run", run)
-        failed = reproduce.reproduce(plan, tmp_path / "results", tmp_path / "work", 1200)
+        failed = reproduce.reproduce(
+            plan, tmp_path / "results", tmp_path / "work", 1200
+        )
         return order, failed, len(list(tmp_path.glob("results/*/record.json")))
 
     return call

@@ -1,4 +1,7 @@
-"""What must hold for every registered method. A new method is tested here with no change."""
+"""What must hold for every registered method.
+
+A new method is tested here with no change.
+"""
 
 import copy
 
@@ -6,13 +9,24 @@ import pytest
 import torch
 from helpers import generators, noise_set, same_weights, tiny_recipe
 
-from fsl_core import EpisodeSampler, Evaluator, Protocol, evaluate, load, read_record, run
+from fsl_core import (
+    EpisodeSampler,
+    Evaluator,
+    Protocol,
+    evaluate,
+    load,
+    read_record,
+    run,
+)
 from fsl_core.methods import METHODS, ProtoNet
 from fsl_core.methods.fixed_ways import FixedWays
-from fsl_core.training.stage import MERITS
+from fsl_core.training.stage import SELECTION_SCORES
 
 CASES = {name: (name, {}) for name in METHODS} | {
-    "cmtl-protonet": ("cmtl", {"metric": "protonet", "head_start": "random", "redraw": False}),
+    "cmtl-protonet": (
+        "cmtl",
+        {"metric": "protonet", "head_start": "random", "redraw": False},
+    ),
     "cmtl-linear": (
         "cmtl",
         {"pretrain_loss": "linear", "head_loss": "linear", "metric": "protonet"},
@@ -57,7 +71,9 @@ def queries_are_independent(method):
     support, labels, queries = task()
     together = scores(method, support, labels, queries)
     order = torch.randperm(len(queries), generator=generators(1)[0])
-    alone = torch.cat([scores(method, support, labels, queries[i, None]) for i in range(3)])
+    alone = torch.cat(
+        [scores(method, support, labels, queries[i, None]) for i in range(3)]
+    )
     shuffled = scores(method, support, labels, queries[order])
     return agree(together[:3], alone) and agree(together[order], shuffled)
 
@@ -81,13 +97,17 @@ def test_relabelling_permutes_the_scores_unless_the_ways_are_fixed(trained):
 def test_a_tasks_scores_ignore_the_other_tasks(trained):
     method, tasks = copy.deepcopy(trained.method).double(), [task(0), task(1)]
     with torch.no_grad():
-        support, queries = (torch.stack([method.embed(t[part]) for t in tasks]) for part in (0, 2))
+        support, queries = (
+            torch.stack([method.embed(t[part]) for t in tasks]) for part in (0, 2)
+        )
         together = method.adapt(support, tasks[0][1], 5, generators(2))(queries)
     assert agree(together[1], scores(method, *tasks[1], seed=1))
 
 
 def test_noise_scores_chance(trained):
-    result = evaluate(trained.method, noise_set([200] * 5), shots=2, queries=10, episodes=20)
+    result = evaluate(
+        trained.method, noise_set([200] * 5), shots=2, queries=10, episodes=20
+    )
     assert result.accuracy == pytest.approx(0.2, abs=0.05)
 
 
@@ -108,16 +128,20 @@ def test_the_weights_called_best_are_the_best(trained):
     recipe, stages = trained.record.recipe, trained.record["stages"]
     assert list(stages) == [stage.name for stage in recipe.stages]
     for stage in recipe.stages:
-        best = max(stages[stage.name]["curve"], key=MERITS[stage.select_by])
+        best = max(stages[stage.name]["curve"], key=SELECTION_SCORES[stage.select_by])
         part = trained.method.stage(stage.name)
-        again = Evaluator(part, load("glyphs", "val", 16), exact=False)(recipe.validation)
+        again = Evaluator(part, load("glyphs", "val", 16), exact=False)(
+            recipe.validation
+        )
         assert stages[stage.name]["best_step"] == best["step"]
         assert again.loss == pytest.approx(best["val_loss"], rel=1e-3)
         assert again.accuracy == pytest.approx(best["val_accuracy"])
 
 
 def test_results_come_back_on_the_cpu(trained):
-    assert {tensor.device.type for tensor in trained.method.state_dict().values()} == {"cpu"}
+    assert {tensor.device.type for tensor in trained.method.state_dict().values()} == {
+        "cpu"
+    }
 
 
 class CentresOnTheQueries(ProtoNet):

@@ -51,9 +51,14 @@ def test_conv4_equals_the_textbook_order_of_layers():
 
 
 def test_resnet18_equals_torchvisions():
-    ours, theirs = BACKBONES["resnet18"]().double(), torchvision.models.resnet18().double()
+    ours, theirs = (
+        BACKBONES["resnet18"]().double(),
+        torchvision.models.resnet18().double(),
+    )
     theirs.fc = nn.Identity()
-    theirs.load_state_dict(dict(zip(theirs.state_dict(), ours.state_dict().values(), strict=True)))
+    theirs.load_state_dict(
+        dict(zip(theirs.state_dict(), ours.state_dict().values(), strict=True))
+    )
     images = randn(2, 3, 64, 64)
     torch.testing.assert_close(ours(images).flatten(1), theirs(images))
 
@@ -77,12 +82,17 @@ def test_backbones_have_their_usual_sizes(name, features, millions):
 
 @pytest.mark.parametrize("name", augment.TRANSFORMS)
 def test_a_transform_treats_each_image_by_its_own_noise(name):
-    images, noise = randn(16, 3, 16, 16).sigmoid(), randn(16, augment.NOISE_WIDTH, seed=1).tanh()
+    images, noise = (
+        randn(16, 3, 16, 16).sigmoid(),
+        randn(16, augment.NOISE_WIDTH, seed=1).tanh(),
+    )
     changed = augment.TRANSFORMS[name](images, noise)
     assert changed.shape == images.shape
     assert 0 <= changed.min() <= changed.max() <= 1
     assert not torch.allclose(changed, images)
-    torch.testing.assert_close(changed[5:6], augment.TRANSFORMS[name](images[5:6], noise[5:6]))
+    torch.testing.assert_close(
+        changed[5:6], augment.TRANSFORMS[name](images[5:6], noise[5:6])
+    )
 
 
 def test_shift_moves_whole_pixels():

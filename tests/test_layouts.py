@@ -20,7 +20,10 @@ PHOTOS = [(c, f"{n}{i}") for n, c in enumerate(CLASSES, 1) for i in range(3)]
 
 
 def build(root, *patterns, **tables):
-    """Save nine photos under each pattern. A table is (its file, its header, its row)."""
+    """Save nine photos under each pattern.
+
+    A table is (its file, its header, its row).
+    """
     for pattern in patterns:
         for c, stem in PHOTOS:
             path = root / pattern.format(c=c, stem=stem, part=1 + int(stem) % 2)
@@ -38,8 +41,14 @@ def build(root, *patterns, **tables):
 
 def fitted(source, **options):
     with labelled_photos(source, **options) as (paths, labels):
-        assert not [path for path in paths if "test" in Path(path).parent.as_posix()[-15:].lower()]
-        return sorted((label, Path(p).stem) for p, label in zip(paths, labels, strict=True))
+        assert not [
+            path
+            for path in paths
+            if "test" in Path(path).parent.as_posix()[-15:].lower()
+        ]
+        return sorted(
+            (label, Path(p).stem) for p, label in zip(paths, labels, strict=True)
+        )
 
 
 ONE_HOT = "filename, cup, hat, key", "{stem}.png, {cup}, {hat}, {key}"
@@ -47,12 +56,18 @@ KAGGLE = "id,breed", "{stem},{c}"
 LAYOUTS = {
     "splits": (["train/{c}/{stem}.png", "test/{c}/t{stem}.png"], {}),
     "other names": (["Training/{c}/{stem}.png", "Testing/{c}/t{stem}.png"], {}),
-    "doubled": (["seg_train/seg_train/{c}/{stem}.png", "seg_test/seg_test/{c}/{stem}.png"], {}),
+    "doubled": (
+        ["seg_train/seg_train/{c}/{stem}.png", "seg_test/seg_test/{c}/{stem}.png"],
+        {},
+    ),
     "flat test": (["train/{c}/{stem}.png", "test/{stem}.png"], {}),
     "flat val": (["train/{c}/images/{stem}.png", "val/images/{stem}.png"], {}),
     "inside classes": (["{c}/train/{stem}.png", "{c}/test/t{stem}.png"], {}),
     "views inside classes": (["{c}/view{part}/{stem}.png"], {}),
-    "wrapper": (["set/{c}/{stem}.png", "preview.png"], {"a": ("docs/notes.txt", "", "")}),
+    "wrapper": (
+        ["set/{c}/{stem}.png", "preview.png"],
+        {"a": ("docs/notes.txt", "", "")},
+    ),
     "parts": (["images_00{part}/images/{stem}.png"], {"a": ("meta.csv", *KAGGLE)}),
     "competition": (
         ["train/{stem}.png", "test/{stem}.png"],
@@ -70,8 +85,14 @@ LAYOUTS = {
         ["train/{stem}.png", "test/{stem}.png"],
         {"a": ("train/_classes.csv", *ONE_HOT), "b": ("test/_classes.csv", *ONE_HOT)},
     ),
-    "a table that agrees": (["{c}/{stem}.png"], {"a": ("about.csv", "id,kind", "{stem},{id}")}),
-    "a table of other things": (["{c}/{stem}.png"], {"a": ("classes.csv", "id,name", "{id},{c}")}),
+    "a table that agrees": (
+        ["{c}/{stem}.png"],
+        {"a": ("about.csv", "id,kind", "{stem},{id}")},
+    ),
+    "a table of other things": (
+        ["{c}/{stem}.png"],
+        {"a": ("classes.csv", "id,name", "{id},{c}")},
+    ),
 }
 
 
@@ -85,14 +106,36 @@ def test_a_layout_gives_its_training_photos(name, tmp_path):
     ("patterns", "tables", "cause"),
     [
         (["train/{stem}.png", "test/{stem}.png"], {}, "named like a split"),
-        (["val/{c}/{stem}.png", "test/{c}/{stem}.png"], {}, "no labelled training photos"),
-        (["color/{c}/{stem}.png", "masks/{c}/{stem}.png"], {}, "either could be.*color"),
-        (["{c}/{stem}.png"], {"a": ("l.csv", "id,label", "{stem},{odd}")}, "otherwise than"),
-        (["data/{c}/{stem}.png"], {"a": ("splits/x/train.txt", "", "{stem} 0")}, "pass .*data"),
-        (["part{part}/{stem}.png"], {"a": ("m.csv", "id,dx,sex", "{stem},{c},{odd}")}, "'dx' or"),
+        (
+            ["val/{c}/{stem}.png", "test/{c}/{stem}.png"],
+            {},
+            "no labelled training photos",
+        ),
+        (
+            ["color/{c}/{stem}.png", "masks/{c}/{stem}.png"],
+            {},
+            "either could be.*color",
+        ),
+        (
+            ["{c}/{stem}.png"],
+            {"a": ("l.csv", "id,label", "{stem},{odd}")},
+            "otherwise than",
+        ),
+        (
+            ["data/{c}/{stem}.png"],
+            {"a": ("splits/x/train.txt", "", "{stem} 0")},
+            "pass .*data",
+        ),
+        (
+            ["part{part}/{stem}.png"],
+            {"a": ("m.csv", "id,dx,sex", "{stem},{c},{odd}")},
+            "'dx' or",
+        ),
     ],
 )
-def test_a_doubtful_layout_is_refused_by_every_command(patterns, tables, cause, tmp_path):
+def test_a_doubtful_layout_is_refused_by_every_command(
+    patterns, tables, cause, tmp_path
+):
     with pytest.raises(FewShotError, match=cause):
         fitted(build(tmp_path, *patterns, **tables))
     with pytest.raises(FewShotError):
@@ -134,13 +177,17 @@ def test_a_data_sets_own_split_is_followed(form, tmp_path):
             "csv": "\n".join(f"{c}/{i}.png,{c}" for c in names for i in range(2)),
         }
         (tmp_path / "split" / f"{split}.{form}").write_text(text[form])
-    assert {split: "".join(load(tmp_path, split, 8).class_names) for split in own} == own
+    assert {
+        split: "".join(load(tmp_path, split, 8).class_names) for split in own
+    } == own
     assert "4 photos of 2 classes in val" in str(read_layout(tmp_path))
 
 
 def test_ravis_names_are_explained(tmp_path):
     save_image(tmp_path / "images/n01532829/n01532829_7.JPEG")
-    (tmp_path / "test.csv").write_text("filename,label\nn0153282900000005.jpg,n01532829")
+    (tmp_path / "test.csv").write_text(
+        "filename,label\nn0153282900000005.jpg,n01532829"
+    )
     with pytest.raises(FewShotError, match="only in a prepared copy"):
         load(tmp_path, "test", 8)
 
@@ -171,7 +218,10 @@ def test_a_folder_that_cannot_be_read_is_named(tmp_path, monkeypatch):
             raise PermissionError(13, "Permission denied", str(path))
         return scandir(path)
 
-    with monkeypatch.context() as patch, pytest.raises(FewShotError, match=r"no permission.*b\."):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(FewShotError, match=r"no permission.*b\."),
+    ):
         patch.setattr(os, "scandir", guarded)
         image_files(tmp_path)
 

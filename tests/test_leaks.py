@@ -1,4 +1,6 @@
-"""Nothing that a model has seen reaches its test, and no old result passes for a new one."""
+"""Nothing that a model has seen reaches its test, and no old result passes for a new
+one.
+"""
 
 import itertools
 import json
@@ -37,12 +39,17 @@ STEPS = Stage(steps=2, shots=1, queries=1, validations=1)
 
 @pytest.fixture
 def trained(tmp_path):
-    run(tiny_recipe("protonet", class_folders(tmp_path / "photos", 20, 7)), tmp_path / "run")
+    run(
+        tiny_recipe("protonet", class_folders(tmp_path / "photos", 20, 7)),
+        tmp_path / "run",
+    )
     return tmp_path / "run"
 
 
 @pytest.mark.parametrize("number", range(7))
-def test_a_class_is_known_by_any_one_image_in_any_format(number, trained, tmp_path, capsys):
+def test_a_class_is_known_by_any_one_image_in_any_format(
+    number, trained, tmp_path, capsys
+):
     other = class_folders(tmp_path / "other", "abcdef", 7)
     Image.open(tmp_path / f"photos/class000/{number}.png").save(other / "a/saved.bmp")
     assert main(["evaluate", str(trained), "--data", str(other)]) == 0
@@ -50,12 +57,20 @@ def test_a_class_is_known_by_any_one_image_in_any_format(number, trained, tmp_pa
 
 
 def test_a_recompressed_copy_is_known(tmp_path):
-    record, data = run(tiny_recipe("protonet", image_size=28)).record, load("glyphs", "val")
+    record, data = (
+        run(tiny_recipe("protonet", image_size=28)).record,
+        load("glyphs", "val"),
+    )
     for row in range(0, 200, 4):
         (tmp_path / str(row // 20)).mkdir(exist_ok=True)
-        Image.fromarray(data.images[row].numpy()).save(tmp_path / f"{row // 20}/{row}.jpg")
+        Image.fromarray(data.images[row].numpy()).save(
+            tmp_path / f"{row // 20}/{row}.jpg"
+        )
     assert record.unseen(load(tmp_path, "unseen", 28)).class_names == ()
-    assert len(record.unseen(replace(load("glyphs", "test"), name="copy")).class_names) == 89
+    assert (
+        len(record.unseen(replace(load("glyphs", "test"), name="copy")).class_names)
+        == 89
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +98,12 @@ def test_twins_count_once(tmp_path):
         Image.open(file).save(file.with_suffix(".bmp"))
     data = load(tmp_path, "unseen", 8)
     assert data.class_sizes.tolist() == [3, 3]
-    assert len(ImageSet.from_tensors(data.images.repeat(2, 1, 1, 1), data.labels.repeat(2))) == 6
+    assert (
+        len(
+            ImageSet.from_tensors(data.images.repeat(2, 1, 1, 1), data.labels.repeat(2))
+        )
+        == 6
+    )
 
 
 def test_a_querys_place_says_nothing():
@@ -95,7 +115,9 @@ def test_a_querys_place_says_nothing():
             guesses = F.one_hot(torch.arange(75) // 15).float().to(support.device)
             return lambda queries: guesses.expand(len(queries), -1, -1)
 
-    assert evaluate(ByPosition(), noise_set([16] * 5)).accuracy == pytest.approx(0.2, abs=0.01)
+    assert evaluate(ByPosition(), noise_set([16] * 5)).accuracy == pytest.approx(
+        0.2, abs=0.01
+    )
 
 
 def test_a_run_on_validation_classes_is_evaluated_on_them(tmp_path, capsys):
@@ -104,13 +126,18 @@ def test_a_run_on_validation_classes_is_evaluated_on_them(tmp_path, capsys):
         assert main(["evaluate", str(tmp_path), "--json", *extra]) == 0
         assert json.loads(capsys.readouterr().out) == record["results"][0]
     assert main(["evaluate", str(tmp_path), "--json", "--split", "test"]) == 0
-    assert json.loads(capsys.readouterr().out)["data_hash"] == record["data"]["test"]["hash"]
+    assert (
+        json.loads(capsys.readouterr().out)["data_hash"]
+        == record["data"]["test"]["hash"]
+    )
 
 
 def test_an_omniglot_model_gets_light_ink_from_either_kind_of_folder(tmp_path, capsys):
     data, said = load("glyphs", "test").select(range(5)), []
     for name, images in {"dark": 255 - data.images, "light": data.images}.items():
-        for row, (image, label) in enumerate(zip(images.numpy(), data.labels, strict=True)):
+        for row, (image, label) in enumerate(
+            zip(images.numpy(), data.labels, strict=True)
+        ):
             (tmp_path / name / str(label)).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(tmp_path / name / str(label) / f"{row}.png")
         words = ["--data", str(tmp_path / name), "--ways=5", "--episodes=300", "--json"]
@@ -139,13 +166,17 @@ def test_a_sweep_takes_up_no_other_models_checkpoint(other, tmp_path):
 def test_a_chapter_runs_again_after_its_method_is_edited(monkeypatch):
     folders = []
     monkeypatch.setenv("FSL_STEPS", "")
-    monkeypatch.setattr(chapter, "run", lambda recipe, out, **options: folders.append(out))
+    monkeypatch.setattr(
+        chapter, "run", lambda recipe, out, **options: folders.append(out)
+    )
     reader = Chapter("standard", "glyphs")
     reader.run("protonet")
     reader.run("protonet")
     monkeypatch.setattr(protonet, "class_means", lambda support, labels, ways: support)
     reader.run("protonet")
-    monkeypatch.setattr(ProtoNet, "prototypes", lambda self, support, labels, ways: support)
+    monkeypatch.setattr(
+        ProtoNet, "prototypes", lambda self, support, labels, ways: support
+    )
     reader.run("protonet")
     assert folders[0] == folders[1] and len(set(folders)) == 3
 
@@ -159,7 +190,12 @@ def test_fine_tuning_that_does_harm_returns_the_weights_it_began_with():
 
 @pytest.mark.parametrize(
     "setting",
-    [{"test_episodes": 10**9}, {"val_episodes": 10**6}, {"seed": 10**23}, {"image_size": 10**5}],
+    [
+        {"test_episodes": 10**9},
+        {"val_episodes": 10**6},
+        {"seed": 10**23},
+        {"image_size": 10**5},
+    ],
 )
 def test_a_setting_past_its_limit_is_refused_at_once(setting, tmp_path, capsys):
     words = ["run", "protonet", "--data", "glyphs", "--out", str(tmp_path / "run")]
@@ -179,7 +215,10 @@ def test_every_part_of_a_run_stops_at_the_limit_and_carries_on(tmp_path, monkeyp
         except OutOfTime as stop:
             stops.append(str(stop))
     whole = run(recipe, device="cpu").record
-    assert (pieces["results"], pieces["diagnostics"]) == (whole["results"], whole["diagnostics"])
+    assert (pieces["results"], pieces["diagnostics"]) == (
+        whole["results"],
+        whole["diagnostics"],
+    )
     assert pieces["stages"]["train"]["curve"] == whole["stages"]["train"]["curve"]
     for part in ("decoding", "step 2 of 2", "scoring", "diagnostic"):
         assert any(part in stop for stop in stops), part

@@ -5,14 +5,13 @@ import torch
 import torch.nn.functional as F
 from helpers import episode_of, randn
 
-from fsl_core.losses import mean_prediction
+from fsl_core.losses import mean_prediction, mutual_kl
 from fsl_core.methods.dn4 import DN4, DescriptorHead, descriptor_scorer
 from fsl_core.methods.mcp import (
     MCP,
     ChannelAttention,
     PositionAttention,
     SqueezeExcitation,
-    mutual_kl,
 )
 
 
@@ -26,7 +25,9 @@ def opened(module, gate=0.7):
 def test_position_attention_equals_its_definition():
     layer, x = opened(PositionAttention(16)), randn(5, 16)
     for i in range(5):
-        weights = torch.stack([(layer.query(x[i]) @ layer.key(x[j])).exp() for j in range(5)])
+        weights = torch.stack(
+            [(layer.query(x[i]) @ layer.key(x[j])).exp() for j in range(5)]
+        )
         mixture = sum(weights[j] / weights.sum() * layer.value(x[j]) for j in range(5))
         torch.testing.assert_close(layer(x[None])[0, i], x[i] + 0.7 * mixture)
 
@@ -35,13 +36,18 @@ def test_position_attention_equals_its_definition():
 def test_channel_attention_equals_its_definition(sign):
     layer, channels = opened(ChannelAttention(sign)), randn(4, 6)
     for i in range(4):
-        weights = torch.stack([(sign * channels[i] @ other).exp() for other in channels])
+        weights = torch.stack(
+            [(sign * channels[i] @ other).exp() for other in channels]
+        )
         mixture = sum(weights[j] / weights.sum() * channels[j] for j in range(4))
-        torch.testing.assert_close(layer(channels.T[None])[0, :, i], channels[i] + 0.7 * mixture)
+        torch.testing.assert_close(
+            layer(channels.T[None])[0, :, i], channels[i] + 0.7 * mixture
+        )
 
 
 def test_attention_by_hand():
-    # One position with channels (1, 0): their rows of attention are (e, 1)/(e + 1) and (1/2, 1/2).
+    # One position with channels (1, 0): their rows of attention are (e, 1)/(e + 1) and
+    # (1/2, 1/2).
     channel = opened(ChannelAttention(), gate=1)(torch.tensor([[[1.0, 0]]]).double())
     assert channel.flatten().tolist() == pytest.approx([1 + math.e / (math.e + 1), 0.5])
     # With no queries, attention is even, and each position gains the mean value.
@@ -53,21 +59,27 @@ def test_attention_by_hand():
 
 @pytest.mark.parametrize("neighbours", [1, 3, 99])
 def test_the_descriptor_head_equals_its_definition(neighbours):
-    support, queries, labels = randn(4, 3, 5), randn(2, 3, 5, seed=1), torch.tensor([1, 0, 1, 1])
+    support, queries, labels = (
+        randn(4, 3, 5),
+        randn(2, 3, 5, seed=1),
+        torch.tensor([1, 0, 1, 1]),
+    )
     scores = descriptor_scorer(support[None], labels, 2, neighbours)(queries[None])[0]
     for q, c in [(0, 0), (0, 1), (1, 0), (1, 1)]:
         pool, total = support[labels == c].flatten(0, 1), 0
         for x in queries[q]:
-            total += sum(sorted(x @ y / x.norm() / y.norm() for y in pool)[-neighbours:])
+            total += sum(
+                sorted(x @ y / x.norm() / y.norm() for y in pool)[-neighbours:]
+            )
         torch.testing.assert_close(scores[q, c], total)
 
 
 def test_the_descriptor_head_by_hand():
     support = torch.tensor([[[[2.0, 0], [0, 1]], [[-1, 0], [0, -3]]]])
     scorer = descriptor_scorer(support, torch.arange(2), 2, neighbours=1)
-    assert scorer(torch.tensor([[[[3.0, 4], [1, 0]]]])).flatten().tolist() == pytest.approx(
-        [1.8, -0.6]
-    )
+    assert scorer(
+        torch.tensor([[[[3.0, 4], [1, 0]]]])
+    ).flatten().tolist() == pytest.approx([1.8, -0.6])
 
 
 @pytest.mark.parametrize("scaling", ["fixed", "learned", "batch_norm"])
@@ -75,7 +87,9 @@ def test_scaled_scores_do_not_grow_with_the_map(scaling):
     head = DescriptorHead(1, scaling, 30).double()
     support, queries = randn(1, 2, 3, 5), randn(1, 4, 3, 5, seed=1)
     score = head(support, torch.arange(2), 2)
-    tiled = head(support.repeat(1, 1, 9, 1), torch.arange(2), 2)(queries.repeat(1, 1, 9, 1))
+    tiled = head(support.repeat(1, 1, 9, 1), torch.arange(2), 2)(
+        queries.repeat(1, 1, 9, 1)
+    )
     torch.testing.assert_close(tiled, score(queries), atol=1e-3, rtol=0)
     assert 0.5 < tiled.abs().max() <= 30
 
@@ -93,29 +107,43 @@ def test_the_channel_student_changes_directions_which_a_cosine_can_see():
 
 
 def test_kl_by_hand_and_only_the_pupil_learns():
-    own, other = (torch.tensor([p]).log().requires_grad_() for p in ([0.5, 0.5], [0.8, 0.2]))
+    own, other = (
+        torch.tensor([p]).log().requires_grad_() for p in ([0.5, 0.5], [0.8, 0.2])
+    )
     kl = mutual_kl(own, other)
     kl.backward()
     assert kl.item() == pytest.approx(0.8 * math.log(1.6) + 0.2 * math.log(0.4))
     assert own.grad[0].tolist() == pytest.approx([-0.3, 0.3])
     assert other.grad is None
-    assert mean_prediction([own, other]).exp()[0].tolist() == pytest.approx([0.65, 0.35])
+    assert mean_prediction([own, other]).exp()[0].tolist() == pytest.approx(
+        [0.65, 0.35]
+    )
 
 
 @pytest.mark.parametrize("head", ["descriptors", "prototypes"])
 def test_the_loss_equals_its_definition(head):
-    mcp = MCP(head=head, kl_weight=0.4, channel_attention="scaled", cosine_scale=7).double()
+    mcp = MCP(
+        head=head, kl_weight=0.4, channel_attention="scaled", cosine_scale=7
+    ).double()
     episode = episode_of(randn(8, 3, 16, 16), 2, 2)
     x, p = mcp.backbone(episode.images).flatten(2).mT, []
     for z in [opened(student)(x) for student in mcp.students.values()]:
         if head == "descriptors":
-            scores = descriptor_scorer(z[None, :4], episode.labels[:4], 2, 3)(z[None, 4:])[0]
+            scores = descriptor_scorer(z[None, :4], episode.labels[:4], 2, 3)(
+                z[None, 4:]
+            )[0]
             scores = 7 * scores / (16 * 3)
         else:
-            scores = -((z[4:, None] - z[:4].view(2, 2, 16, 64).mean(1)) ** 2).sum(-1).mean(-1)
+            scores = (
+                -((z[4:, None] - z[:4].view(2, 2, 16, 64).mean(1)) ** 2)
+                .sum(-1)
+                .mean(-1)
+            )
         p.append(scores.softmax(-1))
     entropy = sum(F.nll_loss(own.log(), episode.labels[4:]) for own in p)
-    kl = sum((other * (other / own).log()).sum(-1).mean() for own, other in (p, p[::-1]))
+    kl = sum(
+        (other * (other / own).log()).sum(-1).mean() for own, other in (p, p[::-1])
+    )
     assert kl > 1e-4
     torch.testing.assert_close(mcp.loss(episode)["loss"], entropy + 0.4 * kl)
     merged, _ = mcp.score_episode(mcp.embed(episode.images), episode)
@@ -127,4 +155,6 @@ def test_with_closed_gates_or_no_students_it_is_dn4():
     for students, copies in ((), 1), (("position", "channel"), 2):
         mcp = MCP(students, channel_attention="scaled").double()
         mcp.backbone = dn4.backbone
-        torch.testing.assert_close(mcp.loss(episode)["loss"], copies * dn4.loss(episode)["loss"])
+        torch.testing.assert_close(
+            mcp.loss(episode)["loss"], copies * dn4.loss(episode)["loss"]
+        )

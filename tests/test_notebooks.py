@@ -13,7 +13,11 @@ each_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.s
 
 
 def code_cells(path):
-    cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+    cells = [
+        cell
+        for cell in json.loads(path.read_bytes())["cells"]
+        if cell["cell_type"] == "code"
+    ]
     return [cell | {"source": "".join(cell["source"])} for cell in cells]
 
 
@@ -27,10 +31,16 @@ def test_the_contents_list_every_page():
 def test_it_is_a_whole_quick_run(path):
     cells = code_cells(path)
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
-    assert "".join(cells[0]["outputs"][0]["text"]).startswith("Scale: quick. Data: glyphs.")
+    assert "".join(cells[0]["outputs"][0]["text"]).startswith(
+        "Scale: quick. Data: glyphs."
+    )
     outputs = [output for cell in cells for output in cell["outputs"]]
-    assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
-    assert not re.search(r"/(home|root|tmp|work|Users)/\w+/\w+[/.]", json.dumps(outputs))
+    assert not [
+        o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"
+    ]
+    assert not re.search(
+        r"/(home|root|tmp|work|Users)/\w+/\w+[/.]", json.dumps(outputs)
+    )
     assert path.stat().st_size < 700_000
 
 
@@ -49,7 +59,9 @@ def test_listings_and_recorded_tables_are_current(path):
 
 def test_the_readmes_gpu_results_are_current():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert GPU_SECTION.search(readme) and current_readme() == readme, "run `make tables`"
+    assert GPU_SECTION.search(readme) and current_readme() == readme, (
+        "run `make tables`"
+    )
 
 
 @each_chapter
@@ -63,6 +75,7 @@ def test_it_announces_the_runs_that_it_makes(path):
 
 def test_the_chapters_share_one_set_up():
     before_the_chapters_own_lines = {
-        code_cells(path)[0]["source"].rpartition("import Chapter")[0] for path in CHAPTERS
+        code_cells(path)[0]["source"].rpartition("import Chapter")[0]
+        for path in CHAPTERS
     }
     assert len(before_the_chapters_own_lines) == 1

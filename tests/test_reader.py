@@ -36,15 +36,35 @@ FORMS = {
     "é 猫.JPG": (CLEAN, {"quality": 95}, CLEAN, 2),
     "a.HEIC": (CLEAN, {"quality": 95}, CLEAN, 2),
     "heic-named.jpg": (CLEAN, {"quality": 95, "format": "HEIF"}, CLEAN, 2),
-    "turned.heic": (CLEAN.rotate(90, expand=True), turned(6) | {"quality": 95}, CLEAN, 2),
-    "turned.jpg": (CLEAN.rotate(90, expand=True), turned(6) | {"quality": 95}, CLEAN, 2),
+    "turned.heic": (
+        CLEAN.rotate(90, expand=True),
+        turned(6) | {"quality": 95},
+        CLEAN,
+        2,
+    ),
+    "turned.jpg": (
+        CLEAN.rotate(90, expand=True),
+        turned(6) | {"quality": 95},
+        CLEAN,
+        2,
+    ),
     "turned.tif": (CLEAN.rotate(-90, expand=True), turned(8), CLEAN, 0),
-    "mirrored.png": (CLEAN.transpose(Image.Transpose.FLIP_LEFT_RIGHT), turned(2), CLEAN, 0),
+    "mirrored.png": (
+        CLEAN.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+        turned(2),
+        CLEAN,
+        0,
+    ),
     "cmyk.jpg": (CLEAN.convert("CMYK"), {"quality": 95}, CLEAN, 2),
     "cmyk.tif": (CLEAN.convert("CMYK"), {}, CLEAN, 0),
     "palette.png": (CLEAN.quantize(), {}, CLEAN, 2),
     "opaque.png": (CLEAN.convert("RGBA"), {}, CLEAN, 0),
-    "clear.png": (Image.new("RGBA", (9, 9), 0), {}, Image.new("RGB", (9, 9), "white"), 0),
+    "clear.png": (
+        Image.new("RGBA", (9, 9), 0),
+        {},
+        Image.new("RGB", (9, 9), "white"),
+        0,
+    ),
     "grey.png": (GREY, {}, GREY.convert("RGB"), 0),
     "16-bit.png": (Image.fromarray(WIDE), {}, GREY, 0),
     "16-bit.tif": (Image.fromarray(WIDE.astype(">u2")), {}, GREY, 0),
@@ -103,7 +123,10 @@ def test_any_usual_range_fills_the_eight_bits(name, tmp_path):
     Image.fromarray(values.astype("f4") if values.dtype.kind == "f" else values).save(
         tmp_path / "a.tif"
     )
-    assert gap(values, RAMP.astype("u1")) < 1 and gap(tmp_path / "a.tif", RAMP.astype("u1")) < 1
+    assert (
+        gap(values, RAMP.astype("u1")) < 1
+        and gap(tmp_path / "a.tif", RAMP.astype("u1")) < 1
+    )
 
 
 def test_tensors_of_any_usual_form_give_one_set():
@@ -113,21 +136,42 @@ def test_tensors_of_any_usual_form_give_one_set():
 
 
 def png_chunk(kind, content):
-    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+    return (
+        len(content).to_bytes(4)
+        + kind
+        + content
+        + zlib.crc32(kind + content).to_bytes(4)
+    )
 
 
 def deep_png(values, extra=b""):
     header = struct.pack(">IIBBBBB", *values.shape[1::-1], 16, 2, 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
-    chunks = png_chunk(b"IHDR", header), extra, png_chunk(b"IDAT", rows), png_chunk(b"IEND", b"")
+    rows = zlib.compress(
+        b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    )
+    chunks = (
+        png_chunk(b"IHDR", header),
+        extra,
+        png_chunk(b"IDAT", rows),
+        png_chunk(b"IEND", b""),
+    )
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
 def deep_tiff(values):
     (height, width, bands), pixels = values.shape, values.astype("<u2").tobytes()
-    tags = {256: width, 257: height, 258: 16, 259: 1, 262: 2 if bands == 3 else 1, 273: 8}
+    tags = {
+        256: width,
+        257: height,
+        258: 16,
+        259: 1,
+        262: 2 if bands == 3 else 1,
+        273: 8,
+    }
     tags |= {277: bands, 278: height, 279: len(pixels)}
-    table = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    table = b"".join(
+        struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items()
+    )
     start = b"II*\0" + struct.pack("<I", 8 + len(pixels))
     return start + pixels + struct.pack("<H", len(tags)) + table + bytes(4)
 
@@ -147,12 +191,18 @@ def test_a_tiff_of_many_bands_is_not_called_damaged(tmp_path):
 
 def test_odd_metadata_does_no_harm(tmp_path):
     # An orientation, and a resolution that is text.
-    tags = struct.pack("<HHI4s", 274, 3, 1, b"\6") + struct.pack("<HHI4s", 282, 2, 3, b"72")
+    tags = struct.pack("<HHI4s", 274, 3, 1, b"\6") + struct.pack(
+        "<HHI4s", 282, 2, 3, b"72"
+    )
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     CLEAN.rotate(90, expand=True).save(tmp_path / "a.jpg", exif=exif, quality=95)
     assert gap(tmp_path / "a.jpg", CLEAN) < 2
     huge = png_chunk(b"zTXt", b"note\0\0" + zlib.compress(bytes(2**21)))
-    for extra in (huge, png_chunk(b"tEXt", b"a\0b")[:-1] + b"?", png_chunk(b"eXIf", b"odd")):
+    for extra in (
+        huge,
+        png_chunk(b"tEXt", b"a\0b")[:-1] + b"?",
+        png_chunk(b"eXIf", b"odd"),
+    ):
         (tmp_path / "a.png").write_bytes(deep_png(np.asarray(CLEAN, "u2") * 257, extra))
         assert gap(tmp_path / "a.png", CLEAN) == 0
 

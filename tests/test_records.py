@@ -1,4 +1,6 @@
-"""The committed records, the verdicts drawn from them, and the documents that quote them."""
+"""The committed records, the verdicts drawn from them, and the documents that quote
+them.
+"""
 
 import itertools
 import re
@@ -13,14 +15,18 @@ from fsl_core import Protocol, Record, Result, make_recipe, read_record, recorde
 from fsl_core.book import verdicts
 from fsl_core.book.claims import BEST_BLEND, BLENDS, CLAIMS
 from fsl_core.book.reports import measured
-from fsl_core.experiments import EXPERIMENTS
+from fsl_core.experiments.table import EXPERIMENTS
 from fsl_core.results import Estimate
 
 BY_NAME = verdicts.experiments()
 # The records page names these.
-WITHOUT_COMMIT = [f"v0.1/{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")]
+WITHOUT_COMMIT = [
+    f"v0.1/{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")
+]
 RESULTS = ROOT / "data/results"
-NAMES = sorted(path.parent.relative_to(RESULTS).as_posix() for path in RESULTS.rglob("record.json"))
+NAMES = sorted(
+    path.parent.relative_to(RESULTS).as_posix() for path in RESULTS.rglob("record.json")
+)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -35,7 +41,10 @@ def test_a_record_is_its_experiments(name):
     assert len(text) < 40_000 and not re.search(r'"(/\w+/\w+[/"]|[A-Z]:\\)', text)
     assert (folder / "weights.safetensors").exists() == experiment.weights
     if experiment.weights:
-        assert sum(p.numel() for p in record.load_method().parameters()) == record["parameters"]
+        assert (
+            sum(p.numel() for p in record.load_method().parameters())
+            == record["parameters"]
+        )
 
 
 def test_the_headline_is_the_default_recipe():
@@ -46,7 +55,9 @@ def test_the_headline_is_the_default_recipe():
 def test_the_dissection_is_of_the_recorded_runs():
     for name in ("fan", "wpnet", "mcp", "mmbogec"):
         control = "protonet" if name == "wpnet" else f"{name}-control"
-        checksums = [recorded(f"v0.1/{m}-cifar-fs")["weights_sha256"] for m in (name, control)]
+        checksums = [
+            recorded(f"v0.1/{m}-cifar-fs")["weights_sha256"] for m in (name, control)
+        ]
         assert measured("v0.1/dissection")[name]["weights_sha256"] == checksums
 
 
@@ -63,7 +74,10 @@ def test_the_best_blend_is_the_best_on_validation_classes():
 def test_every_claim_has_experiments_that_test_it():
     for claim in CLAIMS:
         for model in (claim.ahead, *claim.behind):
-            assert all(verdicts.names(model, claim.setting, k) for k in (1, 5)), (model, claim)
+            assert all(verdicts.names(model, claim.setting, k) for k in (1, 5)), (
+                model,
+                claim,
+            )
 
 
 def test_every_experiment_has_its_own_name_and_a_valid_recipe():
@@ -77,7 +91,10 @@ def test_no_width_is_favoured_by_its_temperature():
         recipe = experiment.recipe
         if (recipe.method, recipe.scale) != ("mmbogec", "standard"):
             continue
-        options, images = recipe.options, torch.zeros(1, 3, recipe.image_size, recipe.image_size)
+        options, images = (
+            recipe.options,
+            torch.zeros(1, 3, recipe.image_size, recipe.image_size),
+        )
         if options["distance"] == "squared_euclidean" and options["temperature"] != 1:
             length = recipe.build(1).eval().embed(images).numel()
             assert options["temperature"] == length / 8, experiment.name
@@ -85,7 +102,10 @@ def test_no_width_is_favoured_by_its_temperature():
 
 def test_rivals_are_to_be_tested_on_the_same_episodes():
     for claim, shots in itertools.product(CLAIMS, (1, 5)):
-        names = [verdicts.names(m, claim.setting, shots)[0] for m in (claim.ahead, *claim.behind)]
+        names = [
+            verdicts.names(m, claim.setting, shots)[0]
+            for m in (claim.ahead, *claim.behind)
+        ]
         recipes = [BY_NAME[name].recipe for name in names]
         tests = {
             (r.data, r.targets, r.image_size, test)
@@ -120,22 +140,30 @@ def test_the_pooled_margin():
 def test_a_gain_allows_for_episodes_and_seeds(monkeypatch):
     def model(*seeds):
         protocol = Protocol(queries=20, episodes=2)
-        results = (Result("d", "", "default", protocol, "same", 0, np.array(s)) for s in seeds)
+        results = (
+            Result("d", "", "default", protocol, "same", 0, np.array(s)) for s in seeds
+        )
         return verdicts.Side(
             [Record({"results": [r.to_json()], "diagnostics": {}}) for r in results]
         )
 
     monkeypatch.setattr(verdicts, "seed_margin", lambda shots: 0.03)
-    gain = verdicts.accuracy_gain(model([52, 64], [42, 54]), model([50, 60], [40, 50]), 1, ())
+    gain = verdicts.accuracy_gain(
+        model([52, 64], [42, 54]), model([50, 60], [40, 50]), 1, ()
+    )
     assert gain == pytest.approx((0.03, np.hypot(1.96 * 0.01, 0.03)))
 
 
 def test_the_readmes_figures_are_the_records():
     readme = (ROOT / "README.md").read_text("utf-8")
-    rows = re.findall(r"\| `([\w-]+)` \| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|", readme)
+    rows = re.findall(
+        r"\| `([\w-]+)` \| ([\d.]+ ± [\d.]+) \| ([\d.]+ ± [\d.]+) \|", readme
+    )
     assert len(rows) == len(re.findall(r"^\|.*\d ±", readme, re.M)) > 0
     for name, *figures in rows:
-        assert figures == [str(recorded(name).result(shots).estimate) for shots in (1, 5)]
+        assert figures == [
+            str(recorded(name).result(shots).estimate) for shots in (1, 5)
+        ]
         record = recorded(name)
         work = record["steps"] * record["operations_per_step"] / 1e12
         assert f"{work:.0f} TFLOP, {record['train_seconds'] / 60:.0f} min" in readme
@@ -143,17 +171,9 @@ def test_the_readmes_figures_are_the_records():
     assert f"{accuracy:.0%} of the rest" in readme
     report = measured("speed-cpu")
     steps = (report[name]["step"] for name in ("omniglot", "miniimagenet"))
-    small, large = (step["easyfsl"]["seconds"] / step["fsl_core"]["seconds"] for step in steps)
+    small, large = (
+        step["easyfsl"]["seconds"] / step["fsl_core"]["seconds"] for step in steps
+    )
     assert f"{small:.1f} times as fast at 28 pixels and {large:.1f} times" in " ".join(
         readme.split()
     )
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "book/extending.md", "book/api.md", "book/records.md"]
-)
-def test_python_examples_run(page, capsys):
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
-        if "FewShotClassifier" not in example:
-            exec(example, {"__name__": "__main__"})
-    assert "±" in capsys.readouterr().out

@@ -1,4 +1,6 @@
-"""What commit cca053c stored, in format 1, opens whole and gives the scores that it gave then."""
+"""What commit cca053c stored, in format 1, opens whole and gives the scores that it
+gave then.
+"""
 
 import json
 import shutil
@@ -23,7 +25,7 @@ from fsl_core import (
 )
 from fsl_core.cli import main
 from fsl_core.methods import ProtoNet
-from fsl_core.storage import load_tensors, save_tensors
+from fsl_core.system.storage import load_tensors, save_tensors
 
 RELEASED = ROOT / "tests/released"
 EXPECTED = json.loads((RELEASED / "expected.json").read_bytes())
@@ -45,7 +47,9 @@ def contents(folder):
 @pytest.mark.parametrize("name", EXPECTED["shipped"])
 def test_the_shipped_weights_keep_their_scores(name):
     method = recorded(f"v0.1/{name}").load_method()
-    assert probe.scores(method, 32) == pytest.approx(EXPECTED["shipped"][name], rel=1e-8)
+    assert probe.scores(method, 32) == pytest.approx(
+        EXPECTED["shipped"][name], rel=1e-8
+    )
 
 
 @pytest.mark.parametrize("name", EXPECTED["methods"])
@@ -64,7 +68,9 @@ def test_a_classifier_keeps_its_probabilities():
 
 
 def test_a_finished_run_keeps_its_figures(capsys):
-    assert main(["evaluate", str(RELEASED / "finished"), "--device", "cpu", "--json"]) == 0
+    assert (
+        main(["evaluate", str(RELEASED / "finished"), "--device", "cpu", "--json"]) == 0
+    )
     now, then = (
         json.loads(capsys.readouterr().out),
         read_record(RELEASED / "finished")["results"][0],
@@ -85,13 +91,15 @@ def test_repeating_a_finished_command_changes_nothing(tmp_path, capsys):
 
 def test_an_unfinished_run_ends_as_it_would_have_then(tmp_path):
     folder = copy_of("unfinished", tmp_path)
-    # It is stopped once more on the way, so that it also resumes from today's checkpoint.
+    # It is stopped once more on the way, so that it also resumes from today's
+    # checkpoint.
     for limit in ("0", "inf"):
         assert main([*probe.COMMAND, "--out", str(folder), "--time-limit", limit]) == 0
     now, then = read_record(folder), read_record(RELEASED / "finished")
     assert now.recipe == then.recipe
     assert now.recipe.stages[0].optimizer == "adam"
-    # Filters alone, since Adam magnifies the rounding in a last shift that no distance can see.
+    # Filters alone, since Adam magnifies the rounding in a last shift that no distance
+    # can see.
     methods = now.load_method(), then.load_method()
     filters = ([block[0].weight for block in method.backbone] for method in methods)
     torch.testing.assert_close(*filters, rtol=0, atol=3e-4)
@@ -128,7 +136,10 @@ def test_python_carries_on_too_but_not_with_another_method_or_data(tmp_path):
 
 
 def test_a_checkpoint_of_train_that_lacks_a_setting_had_its_default(tmp_path):
-    sets, path = (load("glyphs", "train", 16), load("glyphs", "val", 16)), tmp_path / "state"
+    sets, path = (
+        (load("glyphs", "train", 16), load("glyphs", "val", 16)),
+        tmp_path / "state",
+    )
     shape = {"steps": 1, "shots": 1, "queries": 1}
     train(ProtoNet(), *sets, Stage(**shape), checkpoint=path)
     tensors, info = load_tensors(path, "")
@@ -140,4 +151,6 @@ def test_a_checkpoint_of_train_that_lacks_a_setting_had_its_default(tmp_path):
 
 
 def test_a_name_without_a_new_record_gives_the_earlier_one():
-    assert recorded("wpnet-cub-sample").fields == recorded("v0.1/wpnet-cub-sample").fields
+    assert (
+        recorded("wpnet-cub-sample").fields == recorded("v0.1/wpnet-cub-sample").fields
+    )

@@ -14,7 +14,11 @@ from fsl_core.evaluation import episodes_hash
 from fsl_core.samplers import BatchSampler, task_generator, uniform, without_replacement
 
 
-@given(st.lists(st.integers(4, 9), min_size=2, max_size=8), st.integers(0, 2**40), st.data())
+@given(
+    st.lists(st.integers(4, 9), min_size=2, max_size=8),
+    st.integers(0, 2**40),
+    st.data(),
+)
 def test_an_episode_holds_distinct_images_of_distinct_classes(sizes, seed, draw):
     data = noise_set(sizes, side=1)
     ways, shots = draw.draw(st.integers(2, len(sizes))), draw.draw(st.integers(1, 3))
@@ -29,7 +33,9 @@ def test_an_episode_holds_distinct_images_of_distinct_classes(sizes, seed, draw)
 def test_a_draw_depends_on_its_number_alone(start, count, seed):
     data = noise_set([6] * 7, side=1)
     for sampler in EpisodeSampler(data, 3, 1, 2, seed), BatchSampler(data, 8, seed):
-        assert torch.equal(sampler.draw(start, count)[0], sampler.draw(0, start + count)[0][start:])
+        assert torch.equal(
+            sampler.draw(start, count)[0], sampler.draw(0, start + count)[0][start:]
+        )
 
 
 def test_every_ordered_choice_is_equally_likely():
@@ -56,8 +62,13 @@ def test_one_seed_gives_the_same_episodes_in_two_processes():
         "from helpers import *; from fsl_core.evaluation import *;"
         "print(episodes_hash(EpisodeSampler(noise_set([20] * 9), 5, 1, 3, 7), 50))"
     )
-    other = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "tests", text=True)
-    here = [episodes_hash(EpisodeSampler(noise_set([20] * 9), 5, 1, 3, s), 50) for s in (7, 8)]
+    other = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=ROOT / "tests", text=True
+    )
+    here = [
+        episodes_hash(EpisodeSampler(noise_set([20] * 9), 5, 1, 3, s), 50)
+        for s in (7, 8)
+    ]
     assert other.strip() == here[0] != here[1]
 
 
@@ -69,7 +80,9 @@ def test_sampling_leaves_the_global_generators_alone():
 
 
 def test_each_task_has_its_own_generator():
-    seeds = [task_generator(seed, i).initial_seed() for seed in range(5) for i in range(5)]
+    seeds = [
+        task_generator(seed, i).initial_seed() for seed in range(5) for i in range(5)
+    ]
     assert len(set(seeds)) == 25
     assert task_generator(1, 2).initial_seed() == seeds[7]
 

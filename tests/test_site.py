@@ -13,15 +13,28 @@ import pytest
 from check_setup_cell import environment_without, first_cell
 from helpers import ROOT
 
-PAGES = sorted(page.stem for page in (ROOT / "book").iterdir() if page.suffix in (".md", ".ipynb"))
-FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
+PAGES = sorted(
+    page.stem for page in (ROOT / "book").iterdir() if page.suffix in (".md", ".ipynb")
+)
+FLAGS = [
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 def build(source, out, repository=""):
-    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
+    command = [
+        sys.executable,
+        "-c",
+        "from jupyter_book.cli.main import main; main()",
+        "build",
+    ]
     environment = os.environ | {"FSL_REPOSITORY": repository}
     subprocess.run(
-        [*command, "-q", "-W", source, "--path-output", out], env=environment, check=True
+        [*command, "-q", "-W", source, "--path-output", out],
+        env=environment,
+        check=True,
     )
     return out / "_build/html"
 
@@ -70,13 +83,19 @@ def test_a_page_renders_with_no_network(name, visit, site):
     assert page.locator("[data-mjx-error], mjx-merror").count() == 0
     assert page.locator("article .math:not(:has(mjx-container))").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    start = "all => all.map(math => math.firstElementChild.getBoundingClientRect().left)"
+    start = (
+        "all => all.map(math => math.firstElementChild.getBoundingClientRect().left)"
+    )
     assert min(page.locator("article div.math").evaluate_all(start), default=0) >= 0
-    for link in map(urlsplit, page.locator("a[href]").evaluate_all("all => all.map(a => a.href)")):
+    for link in map(
+        urlsplit, page.locator("a[href]").evaluate_all("all => all.map(a => a.href)")
+    ):
         if link.hostname == "127.0.0.1":
             target = site / unquote(link.path).lstrip("/")
             assert target.is_file(), link
-            assert not link.fragment or f'id="{link.fragment}"' in target.read_text("utf-8"), link
+            assert not link.fragment or f'id="{link.fragment}"' in target.read_text(
+                "utf-8"
+            ), link
     assert "colab.research" not in page.content()
     page.close()
 
@@ -90,15 +109,19 @@ def test_the_menu_opens_on_a_phone(visit):
 
 @pytest.fixture
 def alone(tmp_path):
-    """Run a chapter's first cell in an empty folder, with every dependency but not the package."""
+    """Run a chapter's first cell in an empty folder, with every dependency but not the
+    package.
+    """
     python = environment_without(tmp_path / "env", "fsl_core")
     (tmp_path / "empty").mkdir()
-    # pip reads the second setting in reverse: it builds with the hatchling that is already here.
+    # pip reads the second setting in reverse: it builds with the hatchling that is
+    # already here.
     offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "FSL_SCALE": "quick"}
 
     def run_first_cell(notebook):
         source = first_cell(notebook)
-        use = "import fsl_core; r = fsl_core.recorded('protonet-omniglot'); r.load_method()"
+        use = "import fsl_core; r = fsl_core.recorded('protonet-omniglot');"
+        use += "r.load_method()"
         command = [python, "-c", f"{source}\n{use}; print(r.folder)"]
         options = {"cwd": tmp_path / "empty", "capture_output": True, "text": True}
         return subprocess.run(command, env=os.environ | offline, **options)
@@ -129,14 +152,21 @@ def test_a_published_chapter_has_a_button_and_installs_from_git(alone, tmp_path)
         )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, repository)
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    git = [
+        "git",
+        "-C",
+        repository,
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.org",
+    ]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "test"]):
         subprocess.run([*git, *words], check=True, capture_output=True)
 
     site = build(one_chapter(tmp_path / "source"), tmp_path, address)
-    button = (
-        "colab.research.google.com/github/owner/book/blob/gh-pages/_sources/book/episodes.ipynb"
-    )
+    button = "colab.research.google.com/github/owner/book/blob/gh-pages"
+    button += "/_sources/book/episodes.ipynb"
     assert button in (site / "book/episodes.html").read_text("utf-8")
     chapter = site / "_sources/book/episodes.ipynb"
     chapter.write_text(chapter.read_text().replace(address, repository.as_uri()))

@@ -13,14 +13,14 @@ from fsl_core import (
     Protocol,
     Stage,
     load,
-    provenance,
     run,
     train,
 )
 from fsl_core.backbones import conv4
+from fsl_core.jobs import training
 from fsl_core.methods import ProtoNet
-from fsl_core.storage import load_tensors
-from fsl_core.training import loop
+from fsl_core.system import provenance
+from fsl_core.system.storage import load_tensors
 
 STAGE = Stage(steps=8, shots=1, queries=2, augment=("warp", "colour"), validations=2)
 VALIDATION = Protocol(queries=3, episodes=20)
@@ -37,7 +37,10 @@ def fit(method, stage=STAGE, **options):
 
 
 def until_done(attempt):
-    """Repeat a call whose time is always up. Returns its result and the number of stops."""
+    """Repeat a call whose time is always up.
+
+    Returns its result and the number of stops.
+    """
     for stops in range(100):
         try:
             return attempt(), stops
@@ -64,7 +67,9 @@ def test_stopping_after_every_step_changes_nothing(tmp_path, optimizer):
 @pytest.mark.parametrize("name", ["baseline", "cmtl"])
 def test_every_stage_of_a_recipe_resumes(tmp_path, name):
     recipe = tiny_recipe(name, steps=3)
-    resumed, stops = until_done(lambda: run(recipe, tmp_path, time_limit=0, device="cpu"))
+    resumed, stops = until_done(
+        lambda: run(recipe, tmp_path, time_limit=0, device="cpu")
+    )
     unbroken = run(recipe, device="cpu")
     assert stops >= 2 * len(recipe.stages)
     assert same_weights(resumed.method, unbroken.method)
@@ -82,7 +87,10 @@ class GetsWorse(ProtoNet):
 
 
 def test_the_best_weights_are_kept_and_patience_ends_the_run():
-    method, stage = small(GetsWorse), replace(STAGE, steps=100, validations=10, patience=2)
+    method, stage = (
+        small(GetsWorse),
+        replace(STAGE, steps=100, validations=10, patience=2),
+    )
     progress = fit(method, stage)
     accuracies = [point["val_accuracy"] for point in progress.curve]
     assert progress.step == progress.best_step + 20 < 100
@@ -123,7 +131,9 @@ def test_a_failed_write_leaves_the_last_checkpoint(tmp_path, monkeypatch):
     with pytest.raises(OutOfTime):
         fit(small(), checkpoint=tmp_path / "state", deadline=0)
     before = (tmp_path / "state").read_bytes()
-    monkeypatch.setattr(os, "fsync", lambda file: (_ for _ in ()).throw(OSError("disk full")))
+    monkeypatch.setattr(
+        os, "fsync", lambda file: (_ for _ in ()).throw(OSError("disk full"))
+    )
     with pytest.raises(OSError, match="disk full"):
         fit(small(), checkpoint=tmp_path / "state")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
@@ -134,11 +144,13 @@ class TurnsNaN(ProtoNet):
 
     def loss(self, batch):
         self.steps += 1
-        return {"loss": super().loss(batch)["loss"] * (torch.nan if self.steps == 3 else 1)}
+        return {
+            "loss": super().loss(batch)["loss"] * (torch.nan if self.steps == 3 else 1)
+        }
 
 
 def test_a_nan_loss_stops_at_once_and_is_never_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "SAVE_SECONDS", -1)
+    monkeypatch.setattr(training, "SAVE_SECONDS", -1)
     with pytest.raises(FewShotError, match=r"NaN or infinite by step 3.*--lr"):
         fit(small(TurnsNaN), checkpoint=tmp_path / "state")
     tensors, info = load_tensors(tmp_path / "state", "")
@@ -164,8 +176,15 @@ def test_schedules_by_hand():
     assert [halving.learning_rate(step) for step in (0, 9, 10, 25)] == [1, 1, 0.5, 0.25]
     assert Stage(steps=100, lr=1.0).learning_rate(50) == pytest.approx(0.5)
     linear = Stage(steps=100, lr=1.0, muon_lr=2.0, schedule="linear")
-    assert (linear.learning_rate(75), linear.learning_rate(75, "muon_lr")) == (0.25, 0.5)
-    assert [s for s in range(1, 11) if Stage(10, validations=3).validates_after(s)] == [4, 7, 10]
+    assert (linear.learning_rate(75), linear.learning_rate(75, "muon_lr")) == (
+        0.25,
+        0.5,
+    )
+    assert [s for s in range(1, 11) if Stage(10, validations=3).validates_after(s)] == [
+        4,
+        7,
+        10,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +194,9 @@ def test_schedules_by_hand():
 def test_runs_that_differ_only_in_their_test_train_once(tmp_path, change, spared):
     shared, recipe, said = tmp_path / "shared", tiny_recipe("protonet", **change), []
     run(tiny_recipe("protonet"), tmp_path / "first", shared=shared, device="cpu")
-    second = run(recipe, tmp_path / "second", shared=shared, device="cpu", log=said.append)
+    second = run(
+        recipe, tmp_path / "second", shared=shared, device="cpu", log=said.append
+    )
     alone = run(recipe, device="cpu")
     assert same_weights(second.method, alone.method)
     assert second.record["results"] == alone.record["results"]
@@ -189,5 +210,10 @@ def test_a_stage_trained_by_other_code_is_not_shared(tmp_path, monkeypatch):
     monkeypatch.setattr(provenance, "commit", lambda: None)
     for version in ("before", "after"):
         source.write_text(version)
-        run(tiny_recipe("protonet"), tmp_path / version, shared=tmp_path, log=said.append)
+        run(
+            tiny_recipe("protonet"),
+            tmp_path / version,
+            shared=tmp_path,
+            log=said.append,
+        )
     assert not [line for line in said if line.startswith("Resuming")]

@@ -7,9 +7,10 @@ import sys
 
 from fsl_core import make_recipe, run
 from fsl_core.cli.arguments import overrides
-from fsl_core.devices import keep_freed_memory
+from fsl_core.system.devices import keep_freed_memory
 
-# On validation classes at 5 shots. The same run with its rates at zero falls far short of this.
+# On validation classes at 5 shots. The same run with its rates at zero falls far short
+# of this.
 FLOOR = 0.58
 
 

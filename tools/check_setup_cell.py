@@ -1,4 +1,5 @@
-"""Fail unless a chapter's first cell works as in Colab, where an older Pillow and NumPy are loaded.
+"""Fail unless a chapter's first cell works as in Colab, where an older Pillow and NumPy
+are loaded.
 
 It needs the built site and a package index.
 """
@@ -21,7 +22,10 @@ assert found == {OLDER}, f"pip replaced a loaded package: {{found}}"
 
 
 def environment_without(folder: Path, *left_out: str) -> str:
-    """Make an environment with this one's packages, less those so named. Returns its Python."""
+    """Make an environment with this one's packages, less those so named.
+
+    Returns its Python.
+    """
     builder = venv.EnvBuilder(symlinks=True)
     builder.create(folder)
     packages = next(folder.glob("lib/*/site-packages"))
@@ -33,18 +37,24 @@ def environment_without(folder: Path, *left_out: str) -> str:
 
 def first_cell(notebook: Path) -> str:
     cells = json.loads(notebook.read_bytes())["cells"]
-    return "".join(next(cell["source"] for cell in cells if cell["cell_type"] == "code"))
+    return "".join(
+        next(cell["source"] for cell in cells if cell["cell_type"] == "code")
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         python = environment_without(Path(folder, "env"), "fsl_core", "PIL", *OLDER)
         older = [f"{name}=={version}" for name, version in OLDER.items()]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-deps", *older], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--no-deps", *older], check=True
+        )
         shutil.copy(SITE / "fsl-book.zip", folder)
         cell = first_cell(SITE / "_sources/book/protonet.ipynb")
         subprocess.run(
-            [python, "-c", f"import numpy, PIL.Image\n{cell}{USE}"], cwd=folder, check=True
+            [python, "-c", f"import numpy, PIL.Image\n{cell}{USE}"],
+            cwd=folder,
+            check=True,
         )
 
 

@@ -1,7 +1,7 @@
 """Execute the chapters at one scale.
 
-`quick` rewrites the stored notebooks. Other scales work on a copy under _build/, so that benchmark
-images never reach a commit.
+`quick` rewrites the stored notebooks. Other scales work on a copy under _build/, so
+that benchmark images never reach a commit.
 """
 
 import argparse
@@ -27,7 +27,9 @@ def copy_of_book(folder: Path) -> Path:
 def execute(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     options = {"timeout": None, "record_timing": False, "coalesce_streams": True}
-    NotebookClient(notebook, resources={"metadata": {"path": ROOT}}, **options).execute()
+    NotebookClient(
+        notebook, resources={"metadata": {"path": ROOT}}, **options
+    ).execute()
     nbformat.write(notebook, path)
 
 
@@ -43,7 +45,9 @@ def main() -> None:
             os.environ.pop(name, None)
     else:
         source = copy_of_book(ROOT / "_build" / args.scale)
-    for name in args.chapters or sorted(path.stem for path in source.glob("book/*.ipynb")):
+    for name in args.chapters or sorted(
+        path.stem for path in source.glob("book/*.ipynb")
+    ):
         started = time.monotonic()
         execute(source / "book" / f"{name}.ipynb")
         print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)

@@ -1,10 +1,13 @@
-"""List the fingerprints of benchmarks' training and validation images, for weights that do not."""
+"""List the fingerprints of benchmarks' training and validation images, for weights that
+do not.
+"""
 
 import sys
 
-from fsl_core import load, seen
-from fsl_core.records import SEEN
-from fsl_core.storage import results_dir
+from fsl_core import load
+from fsl_core.runner import seen
+from fsl_core.runner.records import SEEN
+from fsl_core.system.storage import results_dir
 
 
 def main() -> None:

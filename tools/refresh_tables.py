@@ -1,4 +1,5 @@
-"""Bring the chapters' listings and recorded tables, and the README's GPU results, up to date.
+"""Bring the chapters' listings and recorded tables, and the README's GPU results, up to
+date.
 
 It trains nothing, so it takes seconds where executing the chapters takes minutes.
 """
@@ -18,7 +19,9 @@ GPU_SECTION = re.compile(r"(?<=<!-- GPU -->\n).*?(?=<!-- /GPU -->)", re.DOTALL)
 
 
 def current_tables(notebook: Any) -> Iterator[tuple[Any, str]]:
-    """Yield each cell that shows only source or records, with the text that it would show now."""
+    """Yield each cell that shows only source or records, with the text that it would
+    show now.
+    """
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     scope: dict[str, Any] = {}
     exec(cells[1].source, scope)  # the imports
@@ -40,7 +43,9 @@ def main() -> None:
         for cell, text in current_tables(notebook):
             data = {"text/markdown": text, "text/plain": text}
             count = cell.execution_count
-            cell.outputs = [nbformat.v4.new_output("execute_result", data, execution_count=count)]
+            cell.outputs = [
+                nbformat.v4.new_output("execute_result", data, execution_count=count)
+            ]
         nbformat.write(notebook, path)
     (ROOT / "README.md").write_text(current_readme(), "utf-8")
 

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 
 from fsl_core import Evaluator, ImageSet, Protocol, Stage, evaluate, load
-from fsl_core.devices import keep_freed_memory
-from fsl_core.diagnostics import operations
 from fsl_core.methods import ProtoNet
-from fsl_core.training.feed import feed
-from fsl_core.training.step import Step, on_device
+from fsl_core.runner.diagnostics import operations
+from fsl_core.speed.feed import feed
+from fsl_core.speed.precision import on_device
+from fsl_core.system.devices import keep_freed_memory
+from fsl_core.training.step import FastTrainer
 
 job, CPU = json.loads(sys.argv[1]), torch.device("cpu")
 
@@ -41,20 +42,36 @@ def train() -> dict[str, Any]:
     # A long run touches every image, so they all count towards the peak memory.
     data.images.max()
     with on_device(method, stage, CPU, compile=False):
-        step, batches = Step(method, stage, data, CPU), feed(sampler, stage, 0, CPU)
-        times = [timed(lambda: step(0, *next(batches)))["seconds"] for _ in range(job["steps"])]
+        trainer, batches = (
+            FastTrainer(method, stage, data),
+            feed(sampler, stage, 0, CPU),
+        )
+        times = [
+            timed(lambda: trainer.step(*next(batches)))["seconds"]
+            for _ in range(job["steps"])
+        ]
         with torch.profiler.profile() as profiler:
-            step(0, *next(batches))
+            trainer.step(*next(batches))
     costs = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
     kinds = {"convolution": "conv", "batch norm": "norm", "pooling": "pool"}
-    shares = {k: sum(t for op, t in costs.items() if word in op) for k, word in kinds.items()}
-    shares = {kind: round(share / sum(costs.values()), 3) for kind, share in shares.items()}
-    return {"seconds": statistics.median(times[3:]), "operations": work, "shares": shares}
+    shares = {
+        k: sum(t for op, t in costs.items() if word in op) for k, word in kinds.items()
+    }
+    shares = {
+        kind: round(share / sum(costs.values()), 3) for kind, share in shares.items()
+    }
+    return {
+        "seconds": statistics.median(times[3:]),
+        "operations": work,
+        "shares": shares,
+    }
 
 
 def test() -> dict[str, Any]:
     return timed(
-        lambda: evaluate(ProtoNet(), images(), shots=5, episodes=job["episodes"], device=CPU)
+        lambda: evaluate(
+            ProtoNet(), images(), shots=5, episodes=job["episodes"], device=CPU
+        )
     )
 
 
@@ -69,19 +86,28 @@ def features_only() -> dict[str, Any]:
 
 def embed() -> dict[str, Any]:
     method, data = ProtoNet(), images()
-    return timed(lambda: Evaluator(method, data, CPU).features(torch.arange(job["images"])))
+    return timed(
+        lambda: Evaluator(method, data, CPU).features(torch.arange(job["images"]))
+    )
 
 
 def open_splits() -> dict[str, Any]:
-    return timed(lambda: [load(job["data"], split) for split in ("train", "val", "test")])
+    return timed(
+        lambda: [load(job["data"], split) for split in ("train", "val", "test")]
+    )
 
 
 def matrix_rate() -> dict[str, Any]:
-    """The faster of the two libraries through which torch can multiply 2,048-square matrices."""
+    """The faster of the two libraries through which torch can multiply 2,048-square
+    matrices.
+    """
     a = torch.randn(2048, 2048).to(torch.bfloat16 if job["mixed"] else torch.float32)
     maps, filters = a.view(1, 32, 64, 2048).permute(0, 3, 1, 2), a[..., None, None]
     ways = [lambda: a @ a, lambda: torch.conv2d(maps, filters)]
-    return {"seconds": min(timed(way)["seconds"] for way in ways * 5), "operations": 2 * 2048**3}
+    return {
+        "seconds": min(timed(way)["seconds"] for way in ways * 5),
+        "operations": 2 * 2048**3,
+    }
 
 
 keep_freed_memory()

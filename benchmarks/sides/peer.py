@@ -39,7 +39,9 @@ def conv4() -> nn.Module:
         )
     ]
     network = nn.Sequential(*layers, nn.Flatten())
-    return network.to(memory_format=torch.channels_last) if job.get("tuned") else network
+    return (
+        network.to(memory_format=torch.channels_last) if job.get("tuned") else network
+    )
 
 
 def images() -> Folder:
@@ -48,17 +50,24 @@ def images() -> Folder:
 
 
 def tasks(data: Any, count: int, workers: int) -> DataLoader:
-    sampler = TaskSampler(data, n_way=5, n_shot=5, n_query=job.get("queries", 15), n_tasks=count)
+    sampler = TaskSampler(
+        data, n_way=5, n_shot=5, n_query=job.get("queries", 15), n_tasks=count
+    )
     collate = sampler.episodic_collate_fn
-    return DataLoader(data, batch_sampler=sampler, num_workers=workers, collate_fn=collate)
+    return DataLoader(
+        data, batch_sampler=sampler, num_workers=workers, collate_fn=collate
+    )
 
 
 def train() -> float:
     model, stamps = PrototypicalNetworks(conv4()), []
     optimizer = torch.optim.Adam(model.parameters())
-    # The spare episodes keep the workers as busy during the last timed steps as in a long run.
+    # The spare episodes keep the workers as busy during the last timed steps as in a
+    # long run.
     loader = tasks(images(), job["steps"] + 5, job["workers"])
-    for _, (support, labels, queries, truth, _) in zip(range(job["steps"]), loader, strict=False):
+    for _, (support, labels, queries, truth, _) in zip(
+        range(job["steps"]), loader, strict=False
+    ):
         optimizer.zero_grad()
         with torch.autocast("cpu", enabled=bool(job.get("mixed"))):
             model.process_support_set(support, labels)
@@ -70,27 +79,42 @@ def train() -> float:
 
 
 def usual_test() -> float:
-    model, loader = PrototypicalNetworks(conv4()), tasks(images(), job["episodes"], job["workers"])
+    model, loader = (
+        PrototypicalNetworks(conv4()),
+        tasks(images(), job["episodes"], job["workers"]),
+    )
     started = time.perf_counter()
     evaluate(model, loader, "cpu", use_tqdm=False)
     return time.perf_counter() - started
 
 
 def score(features: FeaturesDataset) -> None:
-    evaluate(PrototypicalNetworks(), tasks(features, job["episodes"], 0), "cpu", use_tqdm=False)
+    evaluate(
+        PrototypicalNetworks(),
+        tasks(features, job["episodes"], 0),
+        "cpu",
+        use_tqdm=False,
+    )
 
 
 def cached_test() -> float:
     started = time.perf_counter()
     loader = DataLoader(images(), batch_size=job["batch"], num_workers=job["workers"])
-    score(FeaturesDataset.from_dataframe(predict_embeddings(loader, conv4().eval(), "cpu")))
+    score(
+        FeaturesDataset.from_dataframe(
+            predict_embeddings(loader, conv4().eval(), "cpu")
+        )
+    )
     return time.perf_counter() - started
 
 
 def features_only() -> float:
     labels = images().targets
     features = torch.randn(len(labels), 64 * (job["size"] // 16) ** 2)
-    data, started = FeaturesDataset(labels, features, sorted(set(labels))), time.perf_counter()
+    data, started = (
+        FeaturesDataset(labels, features, sorted(set(labels))),
+        time.perf_counter(),
+    )
     score(data)
     return time.perf_counter() - started
 

@@ -1,7 +1,8 @@
 """Sphinx extension that lets a chapter opened alone find the package.
 
-The site always offers the package as an archive. If FSL_REPOSITORY holds the repository's
-address, the site's copies of the chapters install from there and get a Colab button.
+The site always offers the package as an archive. If FSL_REPOSITORY holds the
+repository's address, the site's copies of the chapters install from there and get a
+Colab button.
 """
 
 import json
@@ -12,12 +13,18 @@ from pathlib import Path
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from fsl_core.provenance import commit
-from fsl_core.storage import PACKAGE
+from fsl_core.system.provenance import commit
+from fsl_core.system.storage import PACKAGE
 
 REPOSITORY = os.environ.get("FSL_REPOSITORY", "")
 ROOT = PACKAGE.parent
-PACKED = ("pyproject.toml", "README.md", "LICENSE", "fsl_core/**/*.py", "fsl_core/py.typed")
+PACKED = (
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+    "fsl_core/**/*.py",
+    "fsl_core/py.typed",
+)
 
 
 def add_buttons(app: Sphinx, config: Config) -> None:

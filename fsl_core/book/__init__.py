@@ -1,4 +1,6 @@
-"""What the chapters use beside the core: set-up, figures, tables and the papers' claims."""
+"""What the chapters use beside the core: set-up, figures, tables and the papers'
+claims.
+"""
 
 from .chapter import Chapter
 

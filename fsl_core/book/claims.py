@@ -3,17 +3,18 @@
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from ..experiments import BASELINES, FAN_RIVALS
+from ..experiments.models import BASELINES, FAN_RIVALS
 from ..methods.blend import IDEAS
 
 
 @dataclass(frozen=True)
 class Claim:
-    """That the model `ahead` beats every model in `behind`, in the experiments of one `setting`.
+    """That the model `ahead` beats every model in `behind`, in the experiments of one
+    `setting`.
 
-    A model is "<name>" or "<name>:<variant>". `size` is the gain in points that the paper names
-    at 1 and 5 shots; with nothing behind, it is an accuracy. Gains are averaged over the tested
-    data sets, or over those among them that `targets` names.
+    A model is "<name>" or "<name>:<variant>". `size` is the gain in points that the
+    paper names at 1 and 5 shots; with nothing behind, it is an accuracy. Gains are
+    averaged over the tested data sets, or over those among them that `targets` names.
     """
 
     paper: str
@@ -30,24 +31,34 @@ class Claim:
         return [replace(self, setting=setting) for setting in settings]
 
 
-CIFAR, SHORT = "v0.1/cifar-fs", "v0.1/cifar-fs-short"
-MINI, CUB = "v0.1/miniimagenet", "v0.1/cub-sample"
-FULL, SAMPLES = "miniimagenet-paper", "v0.1/miniimagenet-to-samples"
-PROTONET, RIVALS = ("protonet",), ("protonet", *FAN_RIVALS)
+CIFAR = "v0.1/cifar-fs"
+SHORT = "v0.1/cifar-fs-short"
+MINI = "v0.1/miniimagenet"
+CUB = "v0.1/cub-sample"
+FULL = "miniimagenet-paper"
+SAMPLES = "v0.1/miniimagenet-to-samples"
+PROTONET = ("protonet",)
+RIVALS = ("protonet", *FAN_RIVALS)
 OURS = "Blend"
 BLENDS = {
     "blend-" + ("-".join(ideas) or "control"): ideas
     for count in range(len(IDEAS) + 1)
     for ideas in combinations(IDEAS, count)
 }
-# Of the mixtures of two ideas or more, the one with the best mean accuracy in the "-val" records.
+# Of the mixtures of two ideas or more, the one with the best mean accuracy in the
+# "-val" records.
 BEST_BLEND = "blend-weighted-mutual"
-NATURAL, MEDICAL = ("eurosat", "cropdisease"), ("isic", "chestx")
+NATURAL = ("eurosat", "cropdisease")
+MEDICAL = ("isic", "chestx")
 
 
 def _fan() -> list[Claim]:
-    margin = Claim("FAN", "Over 2 points ahead of ProtoNet", "fan", PROTONET, size=(2, 2))
-    tighter = Claim("FAN", "Lower Ra than ProtoNet (% lower)", "fan", PROTONET, measure="ra")
+    margin = Claim(
+        "FAN", "Over 2 points ahead of ProtoNet", "fan", PROTONET, size=(2, 2)
+    )
+    tighter = Claim(
+        "FAN", "Lower Ra than ProtoNet (% lower)", "fan", PROTONET, measure="ra"
+    )
     idea = Claim("FAN", "The bias path helps (our control)", "fan", ("fan-control",))
     its_protonet = ("protonet-ra",)
     first = Claim("FAN", "First among its rivals", "fan", RIVALS)
@@ -74,9 +85,15 @@ def _wpnet() -> list[Claim]:
         replace(on_mini, behind=("wpnet-control",), setting=FULL),
         replace(on_cub, behind=("wpnet-control",), setting="cub-paper"),
         *Claim("WPNet", "First among its rivals", "wpnet", RIVALS).on(MINI, CUB),
-        *Claim("WPNet", "Reaches 68.33 / 81.75%", "wpnet", (), size=(68.33, 81.75)).on(MINI, FULL),
-        Claim("WPNet", "Reaches 73.76 / 87.35%", "wpnet", (), "cub-paper", (73.76, 87.35)),
-        replace(ahead, text="At most 1.3% more operations (points to spare)", measure="work"),
+        *Claim("WPNet", "Reaches 68.33 / 81.75%", "wpnet", (), size=(68.33, 81.75)).on(
+            MINI, FULL
+        ),
+        Claim(
+            "WPNet", "Reaches 73.76 / 87.35%", "wpnet", (), "cub-paper", (73.76, 87.35)
+        ),
+        replace(
+            ahead, text="At most 1.3% more operations (points to spare)", measure="work"
+        ),
     ]
 
 
@@ -86,34 +103,71 @@ def _mmbogec() -> list[Claim]:
 
     singles = [f"mmbogec-layers-{n}" for n in "1234"]
     distances = [f"mmbogec-{d}" for d in ("manhattan", "cosine", "chebyshev")]
-    weights = claim("More weights than ProtoNet, at width 32 (% more)", "mmbogec-p4m-32", *PROTONET)
+    weights = claim(
+        "More weights than ProtoNet, at width 32 (% more)", "mmbogec-p4m-32", *PROTONET
+    )
     return [
         claim("p4m beats p4 of the same width", "mmbogec", "mmbogec-p4-16"),
-        claim("p4 beats a plain network of the same width", "mmbogec-p4-16", "mmbogec-plain-16"),
+        claim(
+            "p4 beats a plain network of the same width",
+            "mmbogec-p4-16",
+            "mmbogec-plain-16",
+        ),
         *claim("p4m beats p4 at equal work", "mmbogec", "mmbogec-p4").on(CIFAR, MINI),
-        claim("p4 beats plain at equal work", "mmbogec-p4", "mmbogec-control", setting=CIFAR),
+        claim(
+            "p4 beats plain at equal work",
+            "mmbogec-p4",
+            "mmbogec-control",
+            setting=CIFAR,
+        ),
         claim("p4 beats plain at equal work", "mmbogec-p4", "protonet", setting=MINI),
-        claim("p4m beats plain at equal work", "mmbogec", "mmbogec-control", setting=CIFAR),
-        claim("p4m beats p4 and plain", "mmbogec", "mmbogec-p4", "mmbogec-control", setting=FULL),
+        claim(
+            "p4m beats plain at equal work", "mmbogec", "mmbogec-control", setting=CIFAR
+        ),
+        claim(
+            "p4m beats p4 and plain",
+            "mmbogec",
+            "mmbogec-p4",
+            "mmbogec-control",
+            setting=FULL,
+        ),
         claim("Euclidean is the best distance", "mmbogec-unscaled", *distances),
         claim("Manhattan beats cosine and Chebyshev", *distances),
         claim("Cosine beats Chebyshev", *distances[1:]),
         claim("Four equivariant layers beat any one", "mmbogec", *singles),
-        claim("Four beat two or three", "mmbogec", "mmbogec-layers-12", "mmbogec-layers-123"),
+        claim(
+            "Four beat two or three",
+            "mmbogec",
+            "mmbogec-layers-12",
+            "mmbogec-layers-123",
+        ),
         claim("First among four-layer methods", "mmbogec", *RIVALS, setting=MINI),
-        claim("First among four-layer methods", "mmbogec", *RIVALS, setting="v0.1/omniglot-short"),
+        claim(
+            "First among four-layer methods",
+            "mmbogec",
+            *RIVALS,
+            setting="v0.1/omniglot-short",
+        ),
         replace(weights, measure="weights"),
     ]
 
 
 def _mcp() -> list[Claim]:
     gap = "Mutual learning narrows the gap between training and validation accuracy"
-    atl = Claim("MCP", "Ahead of ATL-Net: 56.54 / 73.87% (derived)", "mcp", (), size=(56.54, 73.87))
+    atl = Claim(
+        "MCP",
+        "Ahead of ATL-Net: 56.54 / 73.87% (derived)",
+        "mcp",
+        (),
+        size=(56.54, 73.87),
+    )
     return [
-        *Claim("MCP", "The students help (our control)", "mcp", ("mcp-control",)).on(CIFAR, MINI),
-        *Claim("MCP", "Both students beat either", "mcp", ("mcp-position", "mcp-channel")).on(
-            SHORT, FULL
+        *Claim("MCP", "The students help (our control)", "mcp", ("mcp-control",)).on(
+            CIFAR, MINI
         ),
+        *Claim(
+            "MCP", "Both students beat either", "mcp", ("mcp-position", "mcp-channel")
+        ).on(SHORT, FULL),
         Claim("MCP", gap, "mcp", ("mcp-no-kl",), SHORT, measure="gap"),
         *atl.on(MINI, FULL),
         Claim(
@@ -142,7 +196,13 @@ def _cmtl() -> list[Claim]:
     rivals = "Ahead of GNN+ATA and STARTUP"
     reaches = [
         Claim(
-            "CMTL", f"{rivals}: {a:.2f} / {b:.2f}% (derived)", "cmtl", (), FULL, (a, b), (target,)
+            "CMTL",
+            f"{rivals}: {a:.2f} / {b:.2f}% (derived)",
+            "cmtl",
+            (),
+            FULL,
+            (a, b),
+            (target,),
         )
         for target, (a, b) in derived.items()
     ]
@@ -154,8 +214,14 @@ def _cmtl() -> list[Claim]:
             "cmtl-compression-compression",
             *(f"cmtl-{losses}" for losses in other_losses),
         ),
-        replace(claim("Fusion adds 4.2 / 4.3 to BL-SSL", "cmtl", "cmtl:transfer"), size=(4.2, 4.3)),
-        replace(claim("Fusion adds 1.8 / 2.1 to the GNN", "cmtl", "cmtl:metric"), size=(1.8, 2.1)),
+        replace(
+            claim("Fusion adds 4.2 / 4.3 to BL-SSL", "cmtl", "cmtl:transfer"),
+            size=(4.2, 4.3),
+        ),
+        replace(
+            claim("Fusion adds 1.8 / 2.1 to the GNN", "cmtl", "cmtl:metric"),
+            size=(1.8, 2.1),
+        ),
         claim("The tuned GNN beats BL-SSL", "cmtl:metric", "cmtl:transfer", on=NATURAL),
         claim("BL-SSL beats the tuned GNN", "cmtl:transfer", "cmtl:metric", on=MEDICAL),
         claim("GNN beats PRO", "cmtl", "cmtl-pro", on=(*NATURAL, "isic")),
@@ -176,9 +242,19 @@ CLAIMS = [
 ]
 
 # Our own question, which no paper asks. These rivals train for about the blend's cost.
-_SAME_COST = (*PROTONET, "wpnet", "mcp", *(name for name in BASELINES if name != "relation"))
+_SAME_COST = (
+    *PROTONET,
+    "wpnet",
+    "mcp",
+    *(name for name in BASELINES if name != "relation"),
+)
 CLAIMS += [
-    Claim(OURS, "Ahead of each paper's method", BEST_BLEND, ("fan", "wpnet", "mmbogec", "mcp")),
+    Claim(
+        OURS,
+        "Ahead of each paper's method",
+        BEST_BLEND,
+        ("fan", "wpnet", "mmbogec", "mcp"),
+    ),
     Claim(OURS, "Ahead of ProtoNet", BEST_BLEND, PROTONET),
     Claim(OURS, "Ahead of every method of equal cost", BEST_BLEND, _SAME_COST),
 ]

@@ -1,8 +1,9 @@
 """What has been measured on a GPU, or a plain statement that nothing has."""
 
-from ..experiments import EXPERIMENTS, Experiment
-from ..records import Record, is_recorded, recorded
-from ..storage import results_dir
+from ..experiments.experiment import Experiment
+from ..experiments.table import EXPERIMENTS
+from ..runner.records import Record, is_recorded, recorded
+from ..system.storage import results_dir
 from .reports import Markdown, measured, source_note, table
 
 STEP_TIMES = "speed-gpu"
@@ -29,7 +30,9 @@ def gpu_runs(*methods: str) -> Markdown:
     """Show the records that a GPU made of these methods, or of all."""
     chosen = [e for e in EXPERIMENTS if e.method in methods or not methods]
     records = [(e, recorded(e.name)) for e in chosen if is_recorded(e.name)]
-    on_gpu = [(e, record) for e, record in records if not record["device"].startswith("CPU")]
+    on_gpu = [
+        (e, record) for e, record in records if not record["device"].startswith("CPU")
+    ]
     rows = [row for experiment, record in on_gpu for row in _row(experiment, record)]
     if not rows:
         subject = "this method" if methods else "any method"

@@ -4,4 +4,9 @@ from .estimator import FewShotClassifier, require_replaceable
 from .labelled import labelled_photos
 from .predictions import predict_folder
 
-__all__ = ["FewShotClassifier", "labelled_photos", "predict_folder", "require_replaceable"]
+__all__ = [
+    "FewShotClassifier",
+    "labelled_photos",
+    "predict_folder",
+    "require_replaceable",
+]

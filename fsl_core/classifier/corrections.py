@@ -7,10 +7,10 @@ from pathlib import Path
 from ..data.archives import opened
 from ..data.cells import label_from_cell
 from ..data.files import PhotoIndex, image_files
-from ..data.imageset import digest
 from ..data.labels import clean_label
 from ..data.tables import Table, plain
 from ..errors import FewShotError
+from ..imageset import digest
 
 Row = dict[str, str]
 _NOT_REVIEWED = ("", "no", "n", "0", "false")
@@ -25,27 +25,35 @@ def named_rows(table: Table) -> Iterator[tuple[int, Row]]:
     """Yield each line's number, and its cells by their plain headings."""
     for line, cells in table.rows.items():
         if any(cells[len(table.header) :]):
-            raise table.error(line, "more cells than the header has. Put quotes around the label.")
+            raise table.error(
+                line, "more cells than the header has. Put quotes around the label."
+            )
         yield line, dict(zip(map(plain, table.header), cells, strict=False))
 
 
 def is_reviewed(row: Row) -> bool:
     """Return whether a person has changed a row's label, or marked the row."""
-    changed = label_from_cell(row["label"]) != label_from_cell(row.get("guess", row["label"]))
+    changed = label_from_cell(row["label"]) != label_from_cell(
+        row.get("guess", row["label"])
+    )
     return changed or row.get("reviewed", "").lower() not in _NOT_REVIEWED
 
 
 def guessed_classes(table: Table) -> set[str]:
-    """Return the classes that the classifier behind a table knew, as far as the table shows."""
+    """Return the classes that the classifier behind a table knew, as far as the table
+    shows.
+    """
     rows = named_rows(table)
     return {label_from_cell(row["guess"]) for _, row in rows if row.get("guess")}
 
 
 class _Finder:
-    """Finds a row's photo where it was predicted or, if it has moved, below the table."""
+    """Finds a row's photo where it was predicted or, if moved, below the table."""
 
     def __init__(self, table: Table, stack: ExitStack) -> None:
-        self.table, self.stack, self.home = table, stack, table.path.parent
+        self.table = table
+        self.stack = stack
+        self.home = table.path.parent
         self.roots: dict[str, Path] = {}
         self.index: PhotoIndex | None = None
 
@@ -58,7 +66,8 @@ class _Finder:
         return self.roots[source] / row["path"]
 
     def __call__(self, line: int, row: Row) -> str:
-        wanted, file = row.get("photoid"), self._where_it_was(row)
+        wanted = row.get("photoid")
+        file = self._where_it_was(row)
         if file and file.is_file() and wanted in (None, "", photo_id(file)):
             return str(file)
         self.index = self.index or PhotoIndex(image_files(self.home), self.home)
@@ -68,9 +77,13 @@ class _Finder:
         else:
             files = self.index.find(row["path"])
         if len(files) != 1:
-            problem = "matches several images" if files else "was not found, or has changed"
+            problem = (
+                "matches several images" if files else "was not found, or has changed"
+            )
             remedy = "Save the table in the photos' folder, or delete the row."
-            raise self.table.error(line, f"the image {row['path']!r} {problem}. {remedy}")
+            raise self.table.error(
+                line, f"the image {row['path']!r} {problem}. {remedy}"
+            )
         return files[0]
 
 
@@ -84,9 +97,12 @@ def reviewed_photos(table: Table, stack: ExitStack) -> dict[str, str]:
     }
     if not labels:
         how = (
-            "Correct a wrong label, or put an x under 'reviewed' to confirm a right one."
+            "Correct a wrong label, or put an x under 'reviewed' to confirm a right "
+            "one."
             if table.has("guess")
             else "Add a column 'reviewed', with an x in each row that you have checked."
         )
-        raise FewShotError(f"{table.path} holds predictions, and none shows as reviewed. {how}")
+        raise FewShotError(
+            f"{table.path} holds predictions, and none shows as reviewed. {how}"
+        )
     return labels

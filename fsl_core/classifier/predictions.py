@@ -1,4 +1,6 @@
-"""Classify photos into a csv file, a batch at a time, and lose nothing that a person added."""
+"""Classify photos into a csv file, a batch at a time, and lose nothing that a person
+added.
+"""
 
 import csv
 import hashlib
@@ -20,23 +22,37 @@ from ..data.layouts import holds_predictions
 from ..data.reader import Unreadable, read_or_fail
 from ..data.tables import read_table
 from ..errors import FewShotError
-from ..storage import atomic, cache_dir
+from ..system.storage import atomic, cache_dir
 from .corrections import Row, is_reviewed, named_rows, photo_id
 from .encoder import BATCH
 from .estimator import FewShotClassifier
 from .sheet import ContactSheet, Prediction
 
 HEADER = [
-    *("path", "label", "probability", "status", "reason", "runner_up", "runner_up_probability"),
+    *(
+        "path",
+        "label",
+        "probability",
+        "status",
+        "reason",
+        "runner_up",
+        "runner_up_probability",
+    ),
     *("reviewed", "guess", "source", "photo_id"),
 ]
 REASONS = "too close to call", "unlike every labelled photo"
 
 
-def _predictions(classifier: FewShotClassifier, files: Sequence[str]) -> Iterator[Prediction]:
+def _predictions(
+    classifier: FewShotClassifier, files: Sequence[str]
+) -> Iterator[Prediction]:
     for batch in read_or_fail(files, classifier.encoder_.plan["size"], BATCH):
-        pixels = [picture for _, picture in batch if not isinstance(picture, Unreadable)]
-        answers = zip(*classifier.judge_pixels(pixels), strict=True) if pixels else iter(())
+        pixels = [
+            picture for _, picture in batch if not isinstance(picture, Unreadable)
+        ]
+        answers = (
+            zip(*classifier.judge_pixels(pixels), strict=True) if pixels else iter(())
+        )
         for file, picture in batch:
             if isinstance(picture, Unreadable):
                 yield Prediction(file, f"error: {picture.reason}")
@@ -70,15 +86,25 @@ def _row(found: Prediction, name: str, source: str) -> Row:
 
 
 def _receipt(file: Path) -> Path:
-    """Return the cache's mark that we wrote this very content, which nobody has then edited."""
+    """Return the cache's mark that we wrote this very content, which nobody has then
+    edited.
+    """
     with file.open("rb") as content:
-        return cache_dir() / "written" / hashlib.file_digest(content, "sha256").hexdigest()[:24]
+        return (
+            cache_dir()
+            / "written"
+            / hashlib.file_digest(content, "sha256").hexdigest()[:24]
+        )
 
 
 def _reviews_in(out: Path) -> dict[str, Row]:
-    """Return an earlier table's reviewed rows by their photos, and refuse any other file."""
+    """Return an earlier table's reviewed rows by their photos, and refuse any other
+    file.
+    """
     if out.is_dir():
-        raise FewShotError(f"{out} is a folder. Name a file, such as {out / 'predictions.csv'}.")
+        raise FewShotError(
+            f"{out} is a folder. Name a file, such as {out / 'predictions.csv'}."
+        )
     if not (out.is_file() and out.stat().st_size):
         return {}
     try:
@@ -87,7 +113,8 @@ def _reviews_in(out: Path) -> dict[str, Row]:
             rows = (row for _, row in named_rows(table))
             return {row.get("photoid", ""): row for row in rows if is_reviewed(row)}
     except FewShotError:
-        # A spreadsheet may have saved it in a form that we cannot read. It is then kept aside.
+        # A spreadsheet may have saved it in a form that we cannot read. It is then kept
+        # aside.
         with out.open("rb") as file:
             if b"probability" in file.readline(200):
                 return {}
@@ -95,19 +122,26 @@ def _reviews_in(out: Path) -> dict[str, Row]:
 
 
 def _keep_aside(out: Path, new: Path) -> Path | None:
-    """Copy an earlier table to a free name, unless we wrote it as it is. Returns the copy."""
+    """Copy an earlier table to a free name, unless we wrote it as it is.
+
+    Returns the copy.
+    """
     if not (out.is_file() and out.stat().st_size):
         return None
     receipt = _receipt(out)
     if receipt.exists() or receipt == _receipt(new):
         return None
-    names = (out.with_stem(f"{out.stem}-earlier-{number}") for number in itertools.count(1))
+    names = (
+        out.with_stem(f"{out.stem}-earlier-{number}") for number in itertools.count(1)
+    )
     return Path(shutil.copy2(out, next(name for name in names if not name.exists())))
 
 
 @contextmanager
 def _photos(source: Path) -> Iterator[tuple[Path, list[str], Path]]:
-    """Yield the folder that names are relative to, the photos, and where to find that folder."""
+    """Yield the folder that names are relative to, the photos, and where to find that
+    folder.
+    """
     if source.is_file() and is_photo(str(source)):
         yield source.parent, [str(source)], source.parent
         return
@@ -131,23 +165,32 @@ def predict_folder(
     sheet: str | Path = "",
     log: Callable[[str], None] = lambda message: None,
 ) -> Counter[str]:
-    """Write a row to `out` for a photo, or each one in a folder or zip, and count the statuses.
+    """Write a row to `out` for a photo, or each one in a folder or zip, and count the
+    statuses.
 
-    `out` is replaced only once every row is written. If a person has edited it, their labels
-    carry over and a copy is kept. `sheet` names an HTML contact sheet.
+    `out` is replaced only once every row is written. If a person has edited it, their
+    labels carry over and a copy is kept. `sheet` names an HTML contact sheet.
     """
-    out, counts = Path(out), Counter[str]()
+    out = Path(out)
+    counts = Counter[str]()
     if sheet and Path(sheet).resolve() == out.resolve():
         raise FewShotError(f"The table and the contact sheet cannot both be {out}.")
     reviews = _reviews_in(out)
     contact = ContactSheet(Path(sheet)) if sheet else None
-    with _photos(Path(source).expanduser()) as (root, files, place), atomic(out) as scratch:
+    with (
+        _photos(Path(source).expanduser()) as (root, files, place),
+        atomic(out) as scratch,
+    ):
         origin = _relative(place.resolve(), out.parent.resolve())
         # Without the byte-order mark, Excel garbles accents and Chinese.
-        with scratch.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        with scratch.open(
+            "w", newline="", encoding="utf-8-sig", errors="backslashreplace"
+        ) as file:
             writer = csv.DictWriter(file, HEADER)
             writer.writeheader()
-            for found in tqdm(_predictions(classifier, files), total=len(files), unit="photo"):
+            for found in tqdm(
+                _predictions(classifier, files), total=len(files), unit="photo"
+            ):
                 name = _relative(found.file, root)
                 row = _row(found, name, origin)
                 if found.label and (review := reviews.get(row["photo_id"])):
@@ -159,7 +202,10 @@ def predict_folder(
         if contact:
             contact.write()
         if copy := _keep_aside(out, scratch):
-            log(f"{out} may have been edited, so it is kept as {copy}. Reviewed labels carry over.")
+            log(
+                f"{out} may have been edited, so it is kept as {copy}. Reviewed "
+                "labels carry over."
+            )
         if not reviews:
             with suppress(OSError):
                 _receipt(scratch).parent.mkdir(parents=True, exist_ok=True)

@@ -11,16 +11,18 @@ from PIL import Image
 
 from ..data import read_image
 from ..errors import FewShotError
-from ..storage import atomic
+from ..system.storage import atomic
 
-SHOWN, SIDE = 24, 128
+SHOWN = 24
+SIDE = 128
 _TITLE = b"<title>fsl predictions</title>"
-START = """<!doctype html><html lang="en"><meta charset="utf-8"><title>fsl predictions</title>
+START = """<!doctype html><html lang="en"><meta charset="utf-8">
+<title>fsl predictions</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <style>body{font-family:sans-serif;margin:1em}div{display:flex;flex-wrap:wrap;gap:8px}
 figure{margin:0;width:128px;font-size:12px;overflow-wrap:anywhere}</style>
-<h1>Predictions</h1><p>Every unsure and unreadable photo is here. Of the rest, each class shows
-its surest and its least sure.</p>
+<h1>Predictions</h1><p>Every unsure and unreadable photo is here.
+Of the rest, each class shows its surest and its least sure.</p>
 """
 
 
@@ -41,10 +43,15 @@ class ContactSheet:
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() != ".html":
-            raise FewShotError(f"A contact sheet is a web page, so {path} should end in .html.")
+            raise FewShotError(
+                f"A contact sheet is a web page, so {path} should end in .html."
+            )
         if path.is_dir() or (path.is_file() and _TITLE not in path.read_bytes()):
-            raise FewShotError(f"{path} exists and is not a contact sheet. Choose another --sheet.")
-        self.path, self.sure_counts = path, Counter[str]()
+            raise FewShotError(
+                f"{path} exists and is not a contact sheet. Choose another --sheet."
+            )
+        self.path = path
+        self.sure_counts = Counter[str]()
         self.sure: dict[str, list[tuple[str, Prediction]]] = {}
         self.unsure: dict[str, list[tuple[str, Prediction]]] = {}
         self.unreadable: list[tuple[str, Prediction]] = []
@@ -67,14 +74,18 @@ class ContactSheet:
         parts = [START]
         if self.unreadable:
             parts.append(f"<h2>{len(self.unreadable)} unreadable</h2><ul>")
-            parts += [f"<li>{escape(f'{n}: {row.status}')}</li>" for n, row in self.unreadable]
+            parts += [
+                f"<li>{escape(f'{n}: {row.status}')}</li>" for n, row in self.unreadable
+            ]
             parts.append("</ul>")
         for label, group in sorted(self.unsure.items()):
             parts += _section(f"{label}: {len(group)} unsure", group)
         for label, group in sorted(self.sure.items()):
             parts += _section(f"{label}: {self.sure_counts[label]} ok", group)
         with atomic(self.path) as scratch:
-            scratch.write_text("\n".join(parts), encoding="utf-8", errors="backslashreplace")
+            scratch.write_text(
+                "\n".join(parts), encoding="utf-8", errors="backslashreplace"
+            )
 
 
 def _surest_first(group: list[tuple[str, Prediction]]) -> list[tuple[str, Prediction]]:

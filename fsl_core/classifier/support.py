@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.imageset import digest
 from ..data.reader import Photo, read_batches
+from ..imageset import digest
 from .copies import connected, named_pairs, near_pairs, thumbnails
 from .encoder import BATCH, Encoder
 
@@ -18,7 +18,10 @@ SAME_PHOTO = 1e-3
 
 @dataclass(frozen=True)
 class Support:
-    """A row for each photo. Near copies share a group, and `duplicates` names true ones."""
+    """A row for each photo.
+
+    Near copies share a group, and `duplicates` names true ones.
+    """
 
     features: Tensor
     labels: Tensor
@@ -30,8 +33,13 @@ class Support:
 def embed_photos(
     encoder: Encoder, photos: Sequence[Photo], labels: np.ndarray, names: Sequence[str]
 ) -> Support:
-    """Embed photos of these class numbers. A class keeps one of each set of identical pictures."""
-    features, small, digests = [], [], []
+    """Embed photos of these class numbers.
+
+    A class keeps one of each set of identical pictures.
+    """
+    features = []
+    small = []
+    digests = []
     for pixels in read_batches(photos, encoder.plan["size"], BATCH):
         features.append(encoder.embed(pixels))
         small.append(thumbnails(pixels))
@@ -46,21 +54,31 @@ def embed_photos(
             duplicates.append([names[first], names[row]])
     kept = list(first_in_class.values())
 
-    vectors, classes = torch.cat(features)[kept], torch.from_numpy(labels[kept])
+    vectors = torch.cat(features)[kept]
+    classes = torch.from_numpy(labels[kept])
     names = [names[row] for row in kept]
-    pairs = near_pairs(torch.cat(small)[kept], vectors, classes) + named_pairs(names, classes)
+    pairs = near_pairs(torch.cat(small)[kept], vectors, classes) + named_pairs(
+        names, classes
+    )
     return Support(vectors, classes, connected(len(kept), pairs), names, duplicates)
 
 
 def joined(earlier: Support, later: Support) -> Support:
     """Return the photos of both. One that is in both has its later label."""
-    old, new = earlier.features.flatten(1).double(), later.features.flatten(1).double()
+    old = earlier.features.flatten(1).double()
+    new = later.features.flatten(1).double()
     kept = torch.cdist(old, new).amin(1) > SAME_PHOTO * old.norm(dim=1)
-    names = [name for name, stays in zip(earlier.names, kept, strict=True) if stays] + later.names
+    names = [
+        name for name, stays in zip(earlier.names, kept, strict=True) if stays
+    ] + later.names
     labels = torch.cat([earlier.labels[kept], later.labels])
-    groups = torch.cat([earlier.groups[kept], later.groups + earlier.groups.max() + 1]).tolist()
+    groups = torch.cat(
+        [earlier.groups[kept], later.groups + earlier.groups.max() + 1]
+    ).tolist()
     first_rows: dict[int, int] = {}
-    pairs = [(first_rows.setdefault(group, row), row) for row, group in enumerate(groups)]
+    pairs = [
+        (first_rows.setdefault(group, row), row) for row, group in enumerate(groups)
+    ]
     return Support(
         torch.cat([earlier.features[kept], later.features]),
         labels,

@@ -11,10 +11,11 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 from filelock import FileLock
 
 from ..errors import FewShotError
-from ..storage import cache_dir, scratch_folder
+from ..system.storage import cache_dir, scratch_folder
 from .files import is_clutter
 
-MAX_BYTES, MAX_FILES = 50 * 10**9, 1_000_000
+MAX_BYTES = 50 * 10**9
+MAX_FILES = 1_000_000
 
 
 def _require_zip(path: Path) -> None:
@@ -24,8 +25,9 @@ def _require_zip(path: Path) -> None:
     disguised = path.suffix.lower() in (".xlsx", ".ods", ".npz", ".pt", ".pth")
     if disguised or not (starts_like_one or is_zipfile(path)):
         raise FewShotError(
-            f"{path} is not a kind of file that fsl reads. Pass a folder of photos, a zip of one, "
-            "or a csv of their labels. Unpack any other archive, and save a workbook as csv."
+            f"{path} is not a kind of file that fsl reads. Pass a folder of photos, a "
+            "zip of one, or a csv of their labels. Unpack any other archive, and "
+            "save a workbook as csv."
         )
 
 
@@ -34,15 +36,20 @@ def _check(path: Path, archive: ZipFile, folder: Path) -> None:
     size = sum(member.file_size for member in members)
     if size > MAX_BYTES or len(members) > MAX_FILES:
         raise FewShotError(
-            f"{path} holds {size / 1e9:.0f} GB in {len(members):,} files, over the limit of "
-            f"{MAX_BYTES // 10**9} GB or {MAX_FILES:,} files. Unpack it, and pass the folder."
+            f"{path} holds {size / 1e9:.0f} GB in {len(members):,} files, over the "
+            f"limit of {MAX_BYTES // 10**9} GB or {MAX_FILES:,} files. Unpack it, and "
+            "pass the folder."
         )
     if size > shutil.disk_usage(folder).free:
-        raise FewShotError(f"{folder.parent} lacks room for the {size / 1e9:.1f} GB in {path}.")
+        raise FewShotError(
+            f"{folder.parent} lacks room for the {size / 1e9:.1f} GB in {path}."
+        )
     for member in members:
         name = PureWindowsPath(member.filename)
         if name.anchor or ".." in name.parts:
-            raise FewShotError(f"{path} has an entry outside its own folder: {member.filename!r}.")
+            raise FewShotError(
+                f"{path} has an entry outside its own folder: {member.filename!r}."
+            )
 
 
 def _extract(path: Path, folder: Path) -> None:
@@ -55,8 +62,8 @@ def _extract(path: Path, folder: Path) -> None:
                 archive.extract(member, folder)
     except UnicodeDecodeError:
         raise FewShotError(
-            f"The names in {path} are not UTF-8, and a zip does not say which code page they are "
-            "in. Unpack it where it was made, and pass the folder."
+            f"The names in {path} are not UTF-8, and a zip does not say which code "
+            "page they are in. Unpack it where it was made, and pass the folder."
         ) from None
     except (BadZipFile, RuntimeError, EOFError, zlib.error) as error:
         raise FewShotError(
@@ -72,7 +79,9 @@ def _inside_wrapper(folder: Path) -> Path:
 
 @contextmanager
 def opened(source: Path) -> Iterator[Path]:
-    """Yield a folder as it is, or a zip's contents in a folder that is removed afterwards."""
+    """Yield a folder as it is, or a zip's contents in a folder that is removed
+    afterwards.
+    """
     if source.is_dir():
         yield source
         return
@@ -87,7 +96,8 @@ def opened(source: Path) -> Iterator[Path]:
 def unpacked(path: Path) -> Path:
     """Return a zip's contents in the cache, where they stay until the zip changes."""
     _require_zip(path)
-    stat, place = path.stat(), cache_dir() / hashlib.sha256(bytes(path)).hexdigest()[:16]
+    stat = path.stat()
+    place = cache_dir() / hashlib.sha256(bytes(path)).hexdigest()[:16]
     folder = place / f"{stat.st_size}-{stat.st_ctime_ns}"
     place.mkdir(parents=True, exist_ok=True)
     with FileLock(place / "lock"):

@@ -1,4 +1,6 @@
-"""The public benchmarks: where each lives, how it is laid out and how its classes are split."""
+"""The public benchmarks: where each lives, how it is laid out and how its classes are
+split.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +12,10 @@ from .files import Classes
 
 @dataclass(frozen=True)
 class Benchmark:
-    """One public data set. `class_counts` is (train, val, test); no `rule` means its own split."""
+    """One public data set.
+
+    `class_counts` is (train, val, test); no `rule` means its own split.
+    """
 
     folder: str
     class_counts: tuple[int, int, int]
@@ -24,10 +29,12 @@ class Benchmark:
 
 
 _IMAGENET_LAYOUTS = (
-    "{train,val,test}/<wnid>/<image>, or {train,val,test}.csv (filename,label) beside images/."
+    "{train,val,test}/<wnid>/<image>, "
+    "or {train,val,test}.csv (filename,label) beside images/."
 )
 
-# `image_count` is the least that a whole copy holds; a copy with fewer is named "<name>-subset".
+# `image_count` is the least that a whole copy holds; a copy with fewer is named
+# "<name>-subset".
 BENCHMARKS = {
     "omniglot": Benchmark(
         "omniglot",
@@ -82,7 +89,8 @@ BENCHMARKS = {
         (128, 64, 64),
         29_780,
         splits.alternating,
-        "the class folders in 256_ObjectCategories.tar from https://data.caltech.edu/records/20087.",
+        "the class folders in 256_ObjectCategories.tar from "
+        "https://data.caltech.edu/records/20087.",
         downloads.caltech256,
         download_megabytes=1200,
         left_out="257.clutter",
@@ -113,8 +121,8 @@ BENCHMARKS = {
         10_015,
         splits.only_test,
         "unzip the 2018 task 3 training input and training ground truth from "
-        "https://challenge.isic-archive.com, which gives ISIC2018_Task3_Training_Input/ and "
-        "ISIC2018_Task3_Training_GroundTruth.csv.",
+        "https://challenge.isic-archive.com, which gives "
+        "ISIC2018_Task3_Training_Input/ and ISIC2018_Task3_Training_GroundTruth.csv.",
         read=originals.isic_lesions,
     ),
     "chestx": Benchmark(
@@ -122,8 +130,9 @@ BENCHMARKS = {
         (0, 0, 7),
         25_000,
         splits.only_test,
-        "from https://nihcc.app.box.com/v/ChestXray-NIHCC, unpack every images_*.tar.gz to "
-        "images/ and put Data_Entry_2017_v2020.csv (or Data_Entry_2017.csv) beside it.",
+        "from https://nihcc.app.box.com/v/ChestXray-NIHCC, unpack every "
+        "images_*.tar.gz to images/ and put Data_Entry_2017_v2020.csv (or "
+        "Data_Entry_2017.csv) beside it.",
         read=originals.chestx_findings,
     ),
 }

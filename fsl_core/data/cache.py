@@ -1,4 +1,4 @@
-"""Decode image files once into a uint8 array on disk, and notice when the files change."""
+"""Decode files once into a uint8 array on disk, and notice when the files change."""
 
 import hashlib
 import json
@@ -17,8 +17,8 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from ..errors import OutOfTime
-from ..storage import atomic, cache_dir
-from .imageset import ImageSet, digest
+from ..imageset import ImageSet, digest
+from ..system.storage import atomic, cache_dir
 from .reader import read_batches
 
 # Raise this when `read_image` starts to give other pixels for the same file.
@@ -39,9 +39,9 @@ def decode(
 ) -> ImageSet:
     """Return the files of `classes`, found under `root`, as memory-mapped images.
 
-    Twins are different files of one class with the same pixels. They count once, or they could
-    be support and query, but a published benchmark is kept as it is. At `deadline`, the classes
-    decoded so far are saved and `OutOfTime` is raised.
+    Twins are different files of one class with the same pixels. They count once, or
+    they could be support and query, but a published benchmark is kept as it is. At
+    `deadline`, the classes decoded so far are saved and `OutOfTime` is raised.
     """
     place = repr((str(root.resolve()), split, size, keep_twins))
     folder = cache_dir() / hashlib.sha256(place.encode()).hexdigest()[:16]
@@ -66,10 +66,14 @@ def decode(
             with atomic(index) as scratch:
                 scratch.write_text(json.dumps(digests))
         if len(digests) < len(classes):
-            raise OutOfTime(f"Stopped after decoding {len(digests)} classes of {name} ({split}).")
+            raise OutOfTime(
+                f"Stopped after decoding {len(digests)} classes of {name} ({split})."
+            )
         sizes = np.array([len(group) for group in digests])
         images = memory_map(pixels, size)
-        return ImageSet(name, split, images, tuple(classes), sizes, np.concatenate(digests))
+        return ImageSet(
+            name, split, images, tuple(classes), sizes, np.concatenate(digests)
+        )
 
 
 def _signature(classes: Mapping[str, Sequence[str]]) -> str:
@@ -77,7 +81,8 @@ def _signature(classes: Mapping[str, Sequence[str]]) -> str:
     for label, files in enumerate(classes.values()):
         for file in files:
             stat = os.stat(file)  # noqa: PTH116 (a Path for each of 800,000 files is slow)
-            # The change time moves even when a copy keeps the size and the modification time.
+            # The change time moves even when a copy keeps the size and the modification
+            # time.
             fields = label, file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
             summary.update(repr(fields).encode())
     return summary.hexdigest()[:24]
@@ -106,14 +111,18 @@ def _clear(folder: Path, spared: tuple[Path, ...]) -> None:
 
 
 def _pictures(files: Sequence[str], size: int) -> Iterator[tuple[int, bytes]]:
-    """Yield a class's different files, as digest and pixels, in an order set by their content."""
+    """Yield a class's different files, as digest and pixels, in an order set by their
+    content.
+    """
     by_digest = dict(sorted((digest(Path(file).read_bytes()), file) for file in files))
     batches = read_batches(list(by_digest.values()), size, 256)
     pictures = (picture.tobytes() for batch in batches for picture in batch)
     return zip(by_digest, pictures, strict=True)
 
 
-def _write_class(output: Any, files: Sequence[str], size: int, keep_twins: bool) -> list[int]:
+def _write_class(
+    output: Any, files: Sequence[str], size: int, keep_twins: bool
+) -> list[int]:
     written: dict[int, int] = {}
     for file_digest, picture in _pictures(files, size):
         key = file_digest if keep_twins else digest(picture)
@@ -124,9 +133,14 @@ def _write_class(output: Any, files: Sequence[str], size: int, keep_twins: bool)
 
 
 def memory_map(path: Path, size: int) -> torch.Tensor:
-    """Return a file of raw pixels as a tensor that is read from the disk as it is needed."""
-    # Copy-on-write lets a reader edit the tensor, but the system may refuse it for a huge file.
-    array = np.memmap(path, np.uint8, "c" if path.stat().st_size < WRITABLE_BYTES else "r")
+    """Return a file of raw pixels as a tensor that is read from the disk as it is
+    needed.
+    """
+    # Copy-on-write lets a reader edit the tensor, but the system may refuse it for a
+    # huge file.
+    array = np.memmap(
+        path, np.uint8, "c" if path.stat().st_size < WRITABLE_BYTES else "r"
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array).view(-1, size, size, 3)

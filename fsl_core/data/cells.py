@@ -10,7 +10,9 @@ _MONTH = (
 # A plain whole number comes through as it is; 007, 1e5, 3/4 and MAR1 do not.
 _NUMBER = r"(?!(0|[1-9]\d{0,10})$)[$€£(.]?\d[\d\s.,:/%()e+-]*([ap]m)?"
 _DATE = rf"{_MONTH}[\s/-]*\d+|\d+[\s/-]*{_MONTH}[\s/\d-]*"
-_ALTERED = re.compile(f"{_FORMULA}|{_NUMBER}|{_DATE}|true|false", re.IGNORECASE | re.DOTALL)
+_ALTERED = re.compile(
+    f"{_FORMULA}|{_NUMBER}|{_DATE}|true|false", re.IGNORECASE | re.DOTALL
+)
 
 
 def label_cell(label: str) -> str:
@@ -24,5 +26,8 @@ def label_from_cell(cell: str) -> str:
 
 
 def path_cell(path: str) -> str:
-    """Put "./" before a path that a spreadsheet would run. It still names the same file."""
+    """Put "./" before a path that a spreadsheet would run.
+
+    It still names the same file.
+    """
     return f"./{path}" if re.fullmatch(_FORMULA, path, re.DOTALL) else path

@@ -1,4 +1,7 @@
-"""Fetch the public data sets. Each fetcher fills a scratch folder and returns its class folders."""
+"""Fetch the public data sets.
+
+Each fetcher fills a scratch folder and returns its class folders.
+"""
 
 import hashlib
 import shutil
@@ -35,7 +38,10 @@ MINIIMAGENET_MD5 = {
 
 
 def install(fetch: Fetcher, target: Path, by_hand: str) -> None:
-    """Create `target` whole or not at all. Other processes wait, and then find it there."""
+    """Create `target` whole or not at all.
+
+    Other processes wait, and then find it there.
+    """
     parts = target.with_name(f".{target.name}.download")
     scratch = parts / "unpacked"
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -49,15 +55,18 @@ def install(fetch: Fetcher, target: Path, by_hand: str) -> None:
         except (OSError, RuntimeError, HTTPException, UnpicklingError) as error:
             shutil.rmtree(scratch)
             raise FewShotError(
-                f"The download of {target.name} failed ({error}). Finished parts are kept in "
-                f"{parts}. Try again, or fill {target} by hand: {by_hand}"
+                f"The download of {target.name} failed ({error}). Finished parts are "
+                f"kept in {parts}. Try again, or fill {target} by hand: {by_hand}"
             ) from None
         shutil.rmtree(parts)
 
 
-def download(url: str, scratch: Path, name: str, md5: str = "", sha256: str = "") -> Path:
+def download(
+    url: str, scratch: Path, name: str, md5: str = "", sha256: str = ""
+) -> Path:
     """Return `url` as a file beside `scratch`, where it outlives a failed attempt."""
-    path, partial = scratch.parent / name, scratch / name
+    path = scratch.parent / name
+    partial = scratch / name
     if path.exists():
         return path
     checksum = hashlib.new("md5" if md5 else "sha256")
@@ -73,7 +82,9 @@ def download(url: str, scratch: Path, name: str, md5: str = "", sha256: str = ""
         if response.length:
             raise OSError(f"{url} ended {response.length:,} bytes early")
     if (expected := md5 or sha256) and checksum.hexdigest() != expected:
-        raise OSError(f"{url} has {checksum.name} {checksum.hexdigest()}, expected {expected}")
+        raise OSError(
+            f"{url} has {checksum.name} {checksum.hexdigest()}, expected {expected}"
+        )
     return partial.rename(path)
 
 
@@ -102,10 +113,14 @@ def cifar100(scratch: Path) -> Path:
     # The loader unpickles, but only the archive that it has just fetched and checked.
     for train in (True, False):
         part = CIFAR100(scratch, train=train, download=True)
-        for number, (pixels, label) in enumerate(zip(part.data, part.targets, strict=True)):
+        for number, (pixels, label) in enumerate(
+            zip(part.data, part.targets, strict=True)
+        ):
             folder = scratch / "classes" / part.classes[label]
             folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(pixels).save(folder / f"{'train' if train else 'test'}{number}.png")
+            Image.fromarray(pixels).save(
+                folder / f"{'train' if train else 'test'}{number}.png"
+            )
     return scratch / "classes"
 
 
@@ -131,29 +146,45 @@ def cub(scratch: Path) -> Path:
 def cropdisease(scratch: Path) -> Path:
     from torchvision.datasets.utils import extract_archive
 
-    archive = download(CROPDISEASE_URL, scratch, "leaves.zip", sha256=CROPDISEASE_SHA256)
+    archive = download(
+        CROPDISEASE_URL, scratch, "leaves.zip", sha256=CROPDISEASE_SHA256
+    )
     extract_archive(archive, scratch)
     return scratch / "Plant_leave_diseases_dataset_without_augmentation"
 
 
 def miniimagenet(scratch: Path) -> Path:
-    names = {f"mini-imagenet-cache-{split}.pkl": md5 for split, md5 in MINIIMAGENET_MD5.items()}
-    parts = [download(f"{ZENODO}/{name}", scratch, name, md5=md5) for name, md5 in names.items()]
+    names = {
+        f"mini-imagenet-cache-{split}.pkl": md5
+        for split, md5 in MINIIMAGENET_MD5.items()
+    }
+    parts = [
+        download(f"{ZENODO}/{name}", scratch, name, md5=md5)
+        for name, md5 in names.items()
+    ]
     for part in parts:
         content = _take_arrays(part)
-        for wnid, rows in tqdm(content["class_dict"].items(), desc="Unpacking", leave=False):
+        for wnid, rows in tqdm(
+            content["class_dict"].items(), desc="Unpacking", leave=False
+        ):
             (scratch / "classes" / wnid).mkdir(parents=True)
             for row in rows:
                 picture = Image.fromarray(content["image_data"][row])
-                picture.save(scratch / "classes" / wnid / f"{row}.png", compress_level=1)
+                picture.save(
+                    scratch / "classes" / wnid / f"{row}.png", compress_level=1
+                )
     return scratch / "classes"
 
 
 def tieredimagenet(scratch: Path) -> Path:
     # No checksums are published. The class counts are checked when the set is loaded.
     for split in ("train", "val", "test"):
-        names = [f"tiered-imagenet-{split}_{kind}.pkl" for kind in ("labels", "images_png")]
-        labels, files = (_take_arrays(download(f"{ZENODO}/{n}", scratch, n)) for n in names)
+        names = [
+            f"tiered-imagenet-{split}_{kind}.pkl" for kind in ("labels", "images_png")
+        ]
+        labels, files = (
+            _take_arrays(download(f"{ZENODO}/{n}", scratch, n)) for n in names
+        )
         rows = tqdm(labels["label_specific"], desc="Unpacking", leave=False)
         for row, label in enumerate(rows):
             folder = scratch / "splits" / split / f"{split}{int(label):03}"

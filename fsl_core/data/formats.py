@@ -11,15 +11,53 @@ import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".tga", ".avif", ".heic", ".heif", ".hif"),
+    *(
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".mpo",
+        ".png",
+        ".webp",
+        ".bmp",
+        ".gif",
+        ".tif",
+        ".tiff",
+    ),
+    *(
+        ".ppm",
+        ".pgm",
+        ".pbm",
+        ".pnm",
+        ".jp2",
+        ".tga",
+        ".avif",
+        ".heic",
+        ".heif",
+        ".hif",
+    ),
 )
-# Photos that we cannot decode. They get an error, since a skipped photo would go unnoticed.
+# Photos that we cannot decode. They get an error, since a skipped photo would go
+# unnoticed.
 OTHER_PHOTOS = (
-    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
+    *(
+        ".arw",
+        ".cr2",
+        ".cr3",
+        ".dng",
+        ".nef",
+        ".orf",
+        ".pef",
+        ".raf",
+        ".raw",
+        ".rw2",
+        ".srw",
+    ),
     *(".dcm", ".exr", ".jxl", ".psd"),
 )
-_SIGNATURE = re.compile(rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP")
+_SIGNATURE = re.compile(
+    rb"(?s)\xff\xd8\xff|\x89PNG|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP"
+)
 _PNG_PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT", b"IEND")
 # Phones reach 200 megapixels and multi-shot studio cameras 400.
 MAX_PIXELS = 500_000_000
@@ -69,8 +107,11 @@ def open_image(path: str | Path) -> Image.Image:
 
 
 def _without_metadata(png: bytes) -> io.BytesIO:
-    """Drop a PNG's comments and profiles, for whose faults or size Pillow refuses the picture."""
-    kept, at = [png[:8]], 8
+    """Drop a PNG's comments and profiles, for whose faults or size Pillow refuses the
+    picture.
+    """
+    kept = [png[:8]]
+    at = 8
     while at < len(png):
         end = at + 12 + int.from_bytes(png[at : at + 4])
         if png[at + 4 : at + 8] in _PNG_PICTURE_CHUNKS:
@@ -92,20 +133,26 @@ def _tiff_bands(path: str | Path) -> int:
 
 def _layout(tile: tuple) -> str:
     arguments = tile[3]
-    return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
+    return str(
+        arguments[0] if isinstance(arguments, tuple) and arguments else arguments
+    )
 
 
 def has_deep_colour(image: Image.Image) -> bool:
-    """Return whether a file that is not yet decoded has 16 bits for each of its colours."""
+    """Return whether a file that is not yet decoded has 16 bits for each of its
+    colours.
+    """
     tiles = getattr(image, "tile", ())
-    return bool(tiles) and all(re.fullmatch("RGBA?;16[BLN]", _layout(tile)) for tile in tiles)
+    return bool(tiles) and all(
+        re.fullmatch("RGBA?;16[BLN]", _layout(tile)) for tile in tiles
+    )
 
 
 def deep_colour(path: str | Path) -> np.ndarray:
     """Return such a file's uint16 values (H, W, 3).
 
-    Pillow keeps only the high bytes, in which 12-bit data is nearly black. Told that the bytes
-    are in the other order, it keeps the low ones.
+    Pillow keeps only the high bytes, in which 12-bit data is nearly black. Told that
+    the bytes are in the other order, it keeps the low ones.
     """
     with open_image(path) as high, open_image(path) as low:
         tiles = []

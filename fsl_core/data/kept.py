@@ -1,6 +1,8 @@
-"""Keep a benchmark's decoded splits where they outlive the machine, such as on Google Drive.
+"""Keep a benchmark's decoded splits where they outlive the machine, such as on Google
+Drive.
 
-A split is two files there. Its 60,000 image files would take hours to write to a remote disk.
+A split is two files there. Its 60,000 image files would take hours to write to a remote
+disk.
 """
 
 import json
@@ -10,14 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ..storage import atomic, cache_dir
+from ..imageset import ImageSet
+from ..system.storage import atomic, cache_dir
 from .cache import READER_VERSION, memory_map
-from .imageset import ImageSet
 
 
 def _index(name: str, split: str, size: int) -> Path | None:
     folder = os.environ.get("FSL_KEEP_DIR")
-    return Path(folder, f"{name}-{split}-{size}-v{READER_VERSION}.json") if folder else None
+    return (
+        Path(folder, f"{name}-{split}-{size}-v{READER_VERSION}.json")
+        if folder
+        else None
+    )
 
 
 def _entry(name: str, split: str, size: int) -> dict | None:
@@ -26,7 +32,9 @@ def _entry(name: str, split: str, size: int) -> dict | None:
     if index is None or not (index.exists() and index.with_suffix(".pixels").exists()):
         return None
     entry = json.loads(index.read_bytes())
-    return entry if entry["bytes"] == index.with_suffix(".pixels").stat().st_size else None
+    return (
+        entry if entry["bytes"] == index.with_suffix(".pixels").stat().st_size else None
+    )
 
 
 def is_kept(name: str, split: str, size: int) -> bool:
@@ -35,9 +43,10 @@ def is_kept(name: str, split: str, size: int) -> bool:
 
 
 def keep(name: str, data: ImageSet) -> None:
-    """Save a benchmark's split in FSL_KEEP_DIR, if that is set and lacks these images."""
+    """Save a benchmark's split in FSL_KEEP_DIR, if that is set and lacks it."""
     key = name, data.split, data.images.shape[1]
-    index, entry = _index(*key), _entry(*key)
+    index = _index(*key)
+    entry = _entry(*key)
     if index is None or (entry and entry["hash"] == data.hash):
         return
     index.unlink(missing_ok=True)
@@ -59,7 +68,8 @@ def keep(name: str, data: ImageSet) -> None:
 
 def restore(name: str, split: str, size: int) -> ImageSet | None:
     """Return what `keep` saved, or None."""
-    index, entry = _index(name, split, size), _entry(name, split, size)
+    index = _index(name, split, size)
+    entry = _entry(name, split, size)
     if index is None or entry is None:
         return None
     # Episodes read single images all over the file, which needs a local disk.

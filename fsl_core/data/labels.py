@@ -11,7 +11,16 @@ from .formats import IMAGE_SUFFIXES
 from .splits import split_named
 from .tables import LABEL_HEADINGS, PHOTO_HEADINGS, Table, plain
 
-_ONE_HOT = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "0,0": 0, "1,0": 1, "false": 0, "true": 1}
+_ONE_HOT = {
+    "0": 0,
+    "1": 1,
+    "0.0": 0,
+    "1.0": 1,
+    "0,0": 0,
+    "1,0": 1,
+    "false": 0,
+    "true": 1,
+}
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _MISSING = ("nan", "#n/a", "<na>")
 _RAVIS_NAME = re.compile(r"n\d{16}\.jpg")
@@ -34,7 +43,8 @@ def _one_of(table: Table, positions: list[int], what: str) -> int:
         names = " or ".join(repr(table.header[at]) for at in positions)
         raise FewShotError(
             f"{table.path}: the {what}s could be in the column {names}. Name one with "
-            f"--{what}-column, or give it the heading {'path' if what == 'photo' else what!r}."
+            f"--{what}-column, or give it the heading "
+            f"{'path' if what == 'photo' else what!r}."
         )
     return positions[0]
 
@@ -45,16 +55,24 @@ def photo_column(table: Table, index: PhotoIndex, named: str = "") -> int:
         return table.position(named)
 
     def merit(position: int) -> tuple[int, ...]:
-        cells, heading = set(table.column(position)), plain(table.header[position])
+        cells = set(table.column(position))
+        heading = plain(table.header[position])
         with_suffix = sum(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
         # An unnamed column is a row number, which can look like a file's name.
         found = sum(map(index.knows, cells)) if heading else 0
         with_folder = sum("/" in cell or "\\" in cell for cell in cells)
-        return with_suffix, heading in PHOTO_HEADINGS and found > 0, found, with_folder * found
+        return (
+            with_suffix,
+            heading in PHOTO_HEADINGS and found > 0,
+            found,
+            with_folder * found,
+        )
 
     merits = [merit(position) for position in range(len(table.header))]
     if not any(map(any, merits)):
-        raise Unlabelled(f"{table.path} lists no images that are in its folder or below it.")
+        raise Unlabelled(
+            f"{table.path} lists no images that are in its folder or below it."
+        )
     best = [position for position, each in enumerate(merits) if each == max(merits)]
     return _one_of(table, best, "photo")
 
@@ -70,7 +88,11 @@ def _split_column(table: Table) -> int | None:
 def _could_be_labels(cells: list[str]) -> bool:
     """Labels vary and repeat, and most rows have one. Measurements have fractions."""
     fractions = any(re.fullmatch(r"[-+]?\d+[.,]\d*[1-9]\d*", cell) for cell in cells)
-    return 1 < len(set(cells)) < len(cells) and 2 * cells.count("") < len(cells) and not fractions
+    return (
+        1 < len(set(cells)) < len(cells)
+        and 2 * cells.count("") < len(cells)
+        and not fractions
+    )
 
 
 def _label_columns(table: Table, others: list[int]) -> list[int]:
@@ -82,16 +104,22 @@ def _label_columns(table: Table, others: list[int]) -> list[int]:
             return [_one_of(table, named, "label")]
     if len(others) == 1:
         return others
-    flags = [at for at in others if all(cell.lower() in _ONE_HOT for cell in table.column(at))]
-    ones = [sum(_ONE_HOT[row[at].lower()] for at in flags) for row in table.rows.values()]
+    flags = [
+        at
+        for at in others
+        if all(cell.lower() in _ONE_HOT for cell in table.column(at))
+    ]
+    ones = [
+        sum(_ONE_HOT[row[at].lower()] for at in flags) for row in table.rows.values()
+    ]
     likely = [at for at in others if _could_be_labels(table.column(at))]
     if len(flags) > 1 and 2 * ones.count(1) >= len(ones) and set(likely) <= set(flags):
         return flags
     # A class's number and its name say the same, and the name says it better.
     kinds = [len(set(table.column(at))) for at in likely]
-    if likely and {len({tuple(row[at] for at in likely) for row in table.rows.values()})} == {
-        *kinds
-    }:
+    if likely and {
+        len({tuple(row[at] for at in likely) for row in table.rows.values()})
+    } == {*kinds}:
         likely = [
             at for at in likely if not all(map(_NUMBER.fullmatch, table.column(at)))
         ] or likely
@@ -101,8 +129,11 @@ def _label_columns(table: Table, others: list[int]) -> list[int]:
 def clean_label(table: Table, line: int, cell: str) -> str:
     """Return the class that a cell names."""
     if cell.lower() in _MISSING:
-        raise table.error(line, f"{cell!r} marks a missing label. Fill it in or delete the row.")
-    # A no-break or doubled space cannot be seen in a spreadsheet, and would split a class.
+        raise table.error(
+            line, f"{cell!r} marks a missing label. Fill it in or delete the row."
+        )
+    # A no-break or doubled space cannot be seen in a spreadsheet, and would split a
+    # class.
     return " ".join(nfc(label_from_cell(cell)).split())
 
 
@@ -114,7 +145,8 @@ def _label(table: Table, line: int, positions: list[int], cells: list[str]) -> s
     if len(marked) != 1:
         raise table.error(
             line,
-            f"{len(marked)} classes are marked, and a photo needs one. Mend or delete the row.",
+            f"{len(marked)} classes are marked, and a photo needs one. Mend or delete "
+            "the row.",
         )
     return clean_label(table, line, marked[0])
 
@@ -122,22 +154,29 @@ def _label(table: Table, line: int, positions: list[int], cells: list[str]) -> s
 def _not_found(name: str) -> str:
     if _RAVIS_NAME.fullmatch(name):
         return (
-            "was not found. Ravi and Larochelle's names exist only in a prepared copy of "
-            "miniImageNet, not in ImageNet itself. Use such a copy, or remove this folder and fsl "
-            "will download one."
+            "was not found. Ravi and Larochelle's names exist only in a prepared "
+            "copy of miniImageNet, not in ImageNet itself. Use such a copy, or "
+            "remove this folder and fsl will download one."
         )
     return "was not found."
 
 
 def listed_files(
-    table: Table, rows: Iterable[tuple[int, str, str]], index: PhotoIndex, hint: str = ""
+    table: Table,
+    rows: Iterable[tuple[int, str, str]],
+    index: PhotoIndex,
+    hint: str = "",
 ) -> Classes:
     """Match a table's (line, file name, class) rows with the files on disk."""
     labels: dict[str, str] = {}
     for line, name, label in rows:
         matches = index.find(name, hints=(hint, label))
         if len(matches) != 1:
-            problem = "matches several images: add its folder." if matches else _not_found(name)
+            problem = (
+                "matches several images: add its folder."
+                if matches
+                else _not_found(name)
+            )
             raise table.error(line, f"the image {name!r} {problem}")
         if (earlier := labels.setdefault(matches[0], label)) != label:
             raise table.error(
@@ -149,21 +188,40 @@ def listed_files(
 def read_labels(
     table: Table, index: PhotoIndex, columns: Columns, hint: str = ""
 ) -> tuple[dict[str, Classes], str]:
-    """Return a table's splits, or its classes under "all", with words that say where they were.
+    """Return a table's splits, or its classes under "all", with words that say where
+    they were.
 
     `hint` is a folder to prefer when several hold a file of one name.
     """
     photo = photo_column(table, index, columns.photo)
     split = _split_column(table)
-    others = [at for at, name in enumerate(table.header) if name and at not in (photo, split)]
-    labels = [table.position(columns.label)] if columns.label else _label_columns(table, others)
+    others = [
+        at for at, name in enumerate(table.header) if name and at not in (photo, split)
+    ]
+    labels = (
+        [table.position(columns.label)]
+        if columns.label
+        else _label_columns(table, others)
+    )
     if not any(cell for at in labels for cell in table.column(at)):
         empty = table.header[labels[0]]
-        raise Unlabelled(f"{table.path}, line {min(table.rows)}: {empty!r} is empty in every row.")
+        raise Unlabelled(
+            f"{table.path}, line {min(table.rows)}: {empty!r} is empty in every row."
+        )
     rows: dict[str, list[tuple[int, str, str]]] = {}
     for line, (name, *cells) in table.cells(photo, *labels).items():
-        part = "all" if split is None or [split] == labels else split_named(table.rows[line][split])
-        rows.setdefault(part, []).append((line, name, _label(table, line, labels, cells)))
-    where = f"column {table.header[labels[0]]!r}" if len(labels) == 1 else "one-hot columns"
-    splits = {part: listed_files(table, listed, index, hint) for part, listed in rows.items()}
+        part = (
+            "all"
+            if split is None or [split] == labels
+            else split_named(table.rows[line][split])
+        )
+        rows.setdefault(part, []).append(
+            (line, name, _label(table, line, labels, cells))
+        )
+    where = (
+        f"column {table.header[labels[0]]!r}" if len(labels) == 1 else "one-hot columns"
+    )
+    splits = {
+        part: listed_files(table, listed, index, hint) for part, listed in rows.items()
+    }
     return splits, f"the {where} of {table.path.name}"

@@ -1,6 +1,5 @@
 """Read the benchmarks that are published in a layout of their own."""
 
-import os
 from pathlib import Path
 
 from .files import Classes, PhotoIndex, grouped, image_files
@@ -16,7 +15,8 @@ CHESTX_FINDINGS = (
 
 def omniglot_characters(root: Path) -> Classes:
     """Read `**/<alphabet>/<character>/<image>`, naming each class by both folders."""
-    return grouped(("/".join(file.split(os.sep)[-3:-1]), file) for file in image_files(root))  # noqa: PTH206
+    files = image_files(root)
+    return grouped(("/".join(Path(file).parts[-3:-1]), file) for file in files)
 
 
 def isic_lesions(root: Path) -> Classes:

@@ -1,4 +1,7 @@
-"""Read a pickle of NumPy arrays. An ordinary pickle can run any code as it is opened."""
+"""Read a pickle of NumPy arrays.
+
+An ordinary pickle can run any code as it is opened.
+"""
 
 import pickle
 from pathlib import Path
@@ -6,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-# The functions by which NumPy rebuilds what it has pickled. Their module moved in NumPy 2.
+# The functions by which NumPy rebuilds what it has pickled. Their module moved in NumPy
+# 2.
 _REBUILDERS = {
     "_reconstruct": np.empty(0).__reduce__()[0],
     "scalar": np.int64(0).__reduce__()[0],

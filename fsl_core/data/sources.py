@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from ..errors import FewShotError
+from ..imageset import ImageSet
 from ..limits import MAX_IMAGE_SIZE, require_within
-from ..storage import data_dir
+from ..system.storage import data_dir
 from . import kept
 from .archives import unpacked
 from .benchmarks import BENCHMARKS
@@ -19,7 +20,6 @@ from .cache import decode
 from .downloads import Fetcher, install
 from .files import Classes
 from .formats import open_image
-from .imageset import ImageSet
 from .layouts import read_layout, require_disjoint
 from .splits import SPLITS, SplitRule, alternating
 from .tables import TABLE_SUFFIXES
@@ -34,7 +34,9 @@ def usual_size(data: str | Path) -> int:
 
 
 def public_name(data: str | Path) -> str:
-    """Return what a record calls the data: never a path, and no benchmark's name for a folder."""
+    """Return what a record calls the data: never a path, and no benchmark's name for a
+    folder.
+    """
     if data in DATA_SETS:
         return str(data)
     name = Path(data).expanduser().resolve().name
@@ -50,10 +52,11 @@ def load(
 ) -> ImageSet:
     """Return one split of a named data set or of a folder, at `size` x `size` pixels.
 
-    `split` is "train", "val", "test" or "unseen". The last is the test split where the data
-    has one of its own, and every class of a plain folder of class folders. At `deadline`, a
-    `time.monotonic` value, decoding is saved and `OutOfTime` is raised. Files of one class with
-    the same pixels count once, except in a benchmark or with `keep_twins`.
+    `split` is "train", "val", "test" or "unseen". The last is the test split where the
+    data has one of its own, and every class of a plain folder of class folders. At
+    `deadline`, a `time.monotonic` value, decoding is saved and `OutOfTime` is raised.
+    Files of one class with the same pixels count once, except in a benchmark or with
+    `keep_twins`.
     """
     size = size or usual_size(data)
     require_within("image size", size, 1, MAX_IMAGE_SIZE)
@@ -61,8 +64,11 @@ def load(
         root = _find_folder(data)
         classes = _folder_split(root, split)
         part = "all" if split == "unseen" else split
-        return decode(public_name(data), part, root, classes, size, keep_twins, deadline)
-    name, split = str(data), "test" if split == "unseen" else split
+        return decode(
+            public_name(data), part, root, classes, size, keep_twins, deadline
+        )
+    name = str(data)
+    split = "test" if split == "unseen" else split
     if name in BUILT_IN:
         _require_split(name, split, BUILT_IN[name].splits)
         return load_built_in(name, split, size)
@@ -71,12 +77,17 @@ def load(
 
 
 def describe_layout(data: str | Path) -> str:
-    """Return what was found in a user's folder, zip or table. A named data set gives ""."""
+    """Return what was found in a user's folder, zip or table.
+
+    A named data set gives "".
+    """
     return "" if data in DATA_SETS else f"{data}: {read_layout(_find_folder(data))}"
 
 
 def megabytes_to_fetch(data: str | Path, splits: Iterable[str], size: int) -> int:
-    """Return about how much `load` would download, or fail if the data must come by hand."""
+    """Return about how much `load` would download, or fail if the data must come by
+    hand.
+    """
     if data not in DATA_SETS:
         _find_folder(data)
         return 0
@@ -97,15 +108,18 @@ def _fetcher(name: str) -> Fetcher:
     benchmark = BENCHMARKS[name]
     if benchmark.fetch is None:
         root = _benchmark_folder(name)
-        raise FewShotError(f"{name} has no direct download. Fill {root}: {benchmark.by_hand}")
+        raise FewShotError(
+            f"{name} has no direct download. Fill {root}: {benchmark.by_hand}"
+        )
     return benchmark.fetch
 
 
 def _require_split(name: str, split: str, present: tuple[str, ...]) -> None:
     if split not in present:
         raise FewShotError(
-            f"{name} has no {split} classes, only {', '.join(present)}. Training needs train, val "
-            f"and test classes; to only test on {name}, use `fsl evaluate DIR --data ...`."
+            f"{name} has no {split} classes, only {', '.join(present)}. Training "
+            f"needs train, val and test classes; to only test on {name}, use `fsl "
+            "evaluate DIR --data ...`."
         )
 
 
@@ -123,8 +137,9 @@ def _find_folder(data: str | Path) -> Path:
         if root.is_file():
             return unpacked(root.resolve())
     raise FewShotError(
-        f"There is no folder {str(data)!r}, here or under {data_dir()}. Give --data the path of "
-        f"a folder or zip of class folders, or one of: {', '.join(DATA_SETS)}."
+        f"There is no folder {str(data)!r}, here or under {data_dir()}. Give --data "
+        "the path of a folder or zip of class folders, or one of: "
+        f"{', '.join(DATA_SETS)}."
     )
 
 
@@ -136,9 +151,10 @@ def _folder_split(root: Path, split: str) -> Classes:
             return splits["all"]
         if len(splits["all"]) < 8:
             raise FewShotError(
-                f"{root} has {len(splits['all'])} classes ({', '.join(splits['all'])}). Half "
-                "train and a quarter each validate and test, so "
-                "5-way tasks need 20 classes, and 2-way tasks 8."
+                f"{root} has {len(splits['all'])} classes "
+                f"({', '.join(splits['all'])}). Half train and a quarter each "
+                "validate and test, so 5-way tasks need 20 classes, and 2-way tasks "
+                "8."
             )
         splits = _apply(alternating, splits["all"])
     split = "test" if split == "unseen" else split
@@ -166,20 +182,27 @@ def _load_benchmark(name: str, split: str, size: int, deadline: float) -> ImageS
     found = {part: len(splits[part]) for part in (*SPLITS, "all") if part in splits}
     if found != expected:
         raise FewShotError(
-            f"{root} holds {found} classes, but {name} has {expected}. To use it as it is, pass "
-            f"its path as --data. For the whole set, fill it with: {benchmark.by_hand}"
+            f"{root} holds {found} classes, but {name} has {expected}. To use it as "
+            "it is, pass its path as --data. For the whole set, fill it with: "
+            f"{benchmark.by_hand}"
         )
     count = sum(len(files) for classes in splits.values() for files in classes.values())
     complete = count >= benchmark.image_count
     title = name if complete else f"{name}-subset"
-    images = decode(title, split, root, splits[split], size, keep_twins=True, deadline=deadline)
-    images = replace(images, complete=complete, enlarged=_typical_side(splits[split]) < size)
+    images = decode(
+        title, split, root, splits[split], size, keep_twins=True, deadline=deadline
+    )
+    images = replace(
+        images, complete=complete, enlarged=_typical_side(splits[split]) < size
+    )
     kept.keep(name, images)
     return images
 
 
 def _typical_side(classes: Classes) -> float:
-    """Return the median longer side, in pixels, of one file from each of up to 25 classes."""
+    """Return the median longer side, in pixels, of one file from each of up to 25
+    classes.
+    """
     sides = []
     for files in list(classes.values())[:25]:
         with open_image(files[0]) as image:
@@ -188,7 +211,9 @@ def _typical_side(classes: Classes) -> float:
 
 
 def _with_turns(data: ImageSet) -> ImageSet:
-    """Omniglot's convention: white ink on black, and each quarter turn is a class of its own."""
+    """Omniglot's convention: white ink on black, and each quarter turn is a class of
+    its own.
+    """
     ink = 255 - data.images
     return replace(
         data,

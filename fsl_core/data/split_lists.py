@@ -14,19 +14,27 @@ _SUFFIXES = (*TABLE_SUFFIXES, ".json", ".txt")
 
 def _lists_in(folder: Path) -> list[Path]:
     files = (path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES)
-    return sorted(path for path in files if split_named(path.stem) and path.name[0] != ".")
+    return sorted(
+        path for path in files if split_named(path.stem) and path.name[0] != "."
+    )
 
 
 def find_lists(root: Path) -> list[Path]:
     """Return the split files in `root` or, failing that, in a folder such as split/."""
-    homes = [f for f in subfolders(root) if f.name.lower() in ("split", "splits", "filelists")]
+    homes = [
+        f
+        for f in subfolders(root)
+        if f.name.lower() in ("split", "splits", "filelists")
+    ]
     homes += [inner for home in homes for inner in subfolders(home)]
     found = [lists for home in homes if (lists := _lists_in(home))]
     if own := _lists_in(root):
         return own
     if len(found) > 1:
         places = " and ".join(str(lists[0].parent) for lists in found)
-        raise FewShotError(f"{places} hold different splits. Copy one's files into {root}.")
+        raise FewShotError(
+            f"{places} hold different splits. Copy one's files into {root}."
+        )
     return found[0] if found else []
 
 
@@ -49,12 +57,15 @@ def _listed_classes(path: Path, root: Path, files: list[str]) -> Classes:
     homes = {Path(file).parents[1] for file in files} - {root, root.parent}
     remedy = f"pass {homes.pop()}" if len(homes) == 1 else "move them away"
     raise FewShotError(
-        f"{path} seems to define a split, but it is neither a list of class folders that exist "
-        f"nor a csv of photos and labels. To have fsl split the classes instead, {remedy}."
+        f"{path} seems to define a split, but it is neither a list of class folders "
+        "that exist nor a csv of photos and labels. To have fsl split the classes "
+        f"instead, {remedy}."
     )
 
 
-def read_lists(lists: list[Path], root: Path, columns: Columns) -> tuple[dict[str, Classes], str]:
+def read_lists(
+    lists: list[Path], root: Path, columns: Columns
+) -> tuple[dict[str, Classes], str]:
     """Return the splits that these files define, and words that say so."""
     files = image_files(root)
     index = PhotoIndex(files, root)
@@ -62,7 +73,9 @@ def read_lists(lists: list[Path], root: Path, columns: Columns) -> tuple[dict[st
     splits: dict[str, Classes] = {}
     unlabelled = []
     # Where a split comes both as a table and in another form, the table says more.
-    for path in sorted(lists, key=lambda path: path.suffix.lower() not in TABLE_SUFFIXES):
+    for path in sorted(
+        lists, key=lambda path: path.suffix.lower() not in TABLE_SUFFIXES
+    ):
         split = split_named(path.stem)
         if split in splits:
             continue
@@ -70,8 +83,12 @@ def read_lists(lists: list[Path], root: Path, columns: Columns) -> tuple[dict[st
             splits[split] = _listed_classes(path, root, files)
             continue
         try:
-            parts, _ = read_labels(read_table(path, index), index, columns, folders.get(split, ""))
-            splits |= {split if part == "all" else part: found for part, found in parts.items()}
+            parts, _ = read_labels(
+                read_table(path, index), index, columns, folders.get(split, "")
+            )
+            splits |= {
+                split if part == "all" else part: found for part, found in parts.items()
+            }
         except Unlabelled:
             # A competition's test photos have no labels.
             if split != "test" or len(lists) == 1:

@@ -23,7 +23,10 @@ def plain(heading: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """A csv file's header, and its rows by their line numbers. Short rows are filled up."""
+    """A csv file's header, and its rows by their line numbers.
+
+    Short rows are filled up.
+    """
 
     path: Path
     header: list[str]
@@ -42,7 +45,9 @@ class Table:
         """Return where a column is."""
         if not self.has(heading):
             columns = ", ".join(self.header)
-            raise FewShotError(f"{self.path} has no column {heading!r}, only: {columns}.")
+            raise FewShotError(
+                f"{self.path} has no column {heading!r}, only: {columns}."
+            )
         if heading in self.header:
             return self.header.index(heading)
         return list(map(plain, self.header)).index(plain(heading))
@@ -52,22 +57,30 @@ class Table:
         return [row[position] for row in self.rows.values()]
 
     def cells(self, *positions: int) -> Rows:
-        """Return each row's text in these columns, or fail if any is missing or out of place."""
+        """Return each row's text in these columns, or fail if any is missing or out of
+        place.
+        """
         width = len(self.header)
-        # A last column that holds a list, in every row alike, moves none of those before it.
-        listed = len(set(map(len, self.rows.values()))) == 1 and max(positions) < width - 1
+        # A last column that holds a list, in every row alike, moves none of those
+        # before it.
+        listed = (
+            len(set(map(len, self.rows.values()))) == 1 and max(positions) < width - 1
+        )
         for line, row in self.rows.items():
             if any(row[width:]) and not listed:
                 remedy = f"Put quotes around a value that contains {self.delimiter!r}."
                 raise self.error(line, f"more cells than the header has. {remedy}")
             for heading in (self.header[at] for at in positions if not row[at]):
-                raise self.error(line, f"{heading!r} is empty. Fill it in or delete the row.")
+                raise self.error(
+                    line, f"{heading!r} is empty. Fill it in or delete the row."
+                )
         return {line: [row[at] for at in positions] for line, row in self.rows.items()}
 
 
 def _parse(path: Path, text: str, delimiter: str) -> Rows:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows, line = {}, 1
+    rows = {}
+    line = 1
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
@@ -90,7 +103,11 @@ def _filled(row: list[str]) -> int:
 
 
 def _names_a_photo(row: list[str], index: PhotoIndex) -> bool:
-    return any(cell.lower().endswith(IMAGE_SUFFIXES) or index.knows(cell) for cell in row if cell)
+    return any(
+        cell.lower().endswith(IMAGE_SUFFIXES) or index.knows(cell)
+        for cell in row
+        if cell
+    )
 
 
 def _is_named_header(row: list[str]) -> bool:
@@ -99,7 +116,9 @@ def _is_named_header(row: list[str]) -> bool:
 
 
 def _delimiter(path: Path, text: str, index: PhotoIndex) -> str:
-    """Return the delimiter that cuts a photo's name from the rest in most of the first rows."""
+    """Return the delimiter that cuts a photo's name from the rest in most of the first
+    rows.
+    """
     start = "".join(text.splitlines(keepends=True)[:200])
 
     def merit(delimiter: str) -> tuple[int, ...]:
@@ -111,7 +130,10 @@ def _delimiter(path: Path, text: str, index: PhotoIndex) -> str:
 
 
 def _header_line(rows: Rows, index: PhotoIndex) -> int:
-    """Return the header's line, or 0 if there is none. Titles and notes may come before it."""
+    """Return the header's line, or 0 if there is none.
+
+    Titles and notes may come before it.
+    """
     above = []
     for line, row in rows.items():
         if _is_named_header(row):
@@ -120,24 +142,34 @@ def _header_line(rows: Rows, index: PhotoIndex) -> int:
             break
         above.append(line)
     fullest = max(above, key=lambda line: _filled(rows[line]), default=0)
-    return fullest if fullest and (_filled(rows[fullest]) > 1 or len(rows[fullest]) == 1) else 0
+    return (
+        fullest
+        if fullest and (_filled(rows[fullest]) > 1 or len(rows[fullest]) == 1)
+        else 0
+    )
 
 
 def read_table(path: Path, index: PhotoIndex) -> Table:
-    """Read a table of the photos in `index`, with commas, semicolons or tabs between its cells.
+    """Read a table of the photos in `index`, with commas, semicolons or tabs between
+    its cells.
 
-    Empty rows and repeats of the header are passed over. Without a header, the columns are
-    called 1, 2 and so on.
+    Empty rows and repeats of the header are passed over. Without a header, the columns
+    are called 1, 2 and so on.
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise FewShotError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise FewShotError(
+            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'."
+        ) from None
     delimiter = _delimiter(path, text, index)
     rows = _parse(path, text, delimiter)
     for line, row in rows.items():
         inner_lines = (inner for cell in row for inner in cell.splitlines()[1:])
-        if any(delimiter in i and _names_a_photo(i.split(delimiter), index) for i in inner_lines):
+        if any(
+            delimiter in i and _names_a_photo(i.split(delimiter), index)
+            for i in inner_lines
+        ):
             raise _unclosed_quote(path, line)
     start = _header_line(rows, index)
     numbers = [str(n + 1) for n in range(len(next(iter(rows.values()), ())))]

@@ -37,4 +37,25 @@ METHODS: dict[str, type[Method]] = {
     "blend": Blend,
 }
 
-__all__ = ["METHODS", "Method", "Pretrained", "ProtoNet", "Scorer", "class_means"]
+__all__ = [
+    "CMTL",
+    "DN4",
+    "FAN",
+    "GNN",
+    "MAML",
+    "MCP",
+    "METHODS",
+    "MMBOGEC",
+    "Baseline",
+    "BaselinePlus",
+    "Blend",
+    "MatchingNet",
+    "Method",
+    "Pretrained",
+    "ProtoNet",
+    "RelationNet",
+    "Scorer",
+    "SimpleShot",
+    "WPNet",
+    "class_means",
+]

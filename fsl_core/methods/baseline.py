@@ -22,24 +22,33 @@ def fit_heads(
     generators: Sequence[Generator],
     epochs: int,
 ) -> Tensor:
-    """Fit T tasks' heads (T, ways, D) to their supports (T, S, D) by SGD, as one problem.
+    """Fit T tasks' heads (T, ways, D) to their supports (T, S, D) by SGD, all at once.
 
-    `logits(weights, features, labels)` gives (T, B, ways). The tasks' losses are added, so each
-    head gets its own gradient. Each task is shuffled by its generator; without one, not at all.
+    `logits(weights, features, labels)` gives (T, B, ways). The tasks' losses are added,
+    so each head gets its own gradient. Each task is shuffled by its generator; without
+    one, not at all.
     """
     tasks, size = support.shape[:2]
     keys = [torch.rand(epochs, size, generator=generator) for generator in generators]
     orders = (
-        torch.stack(keys, 1).argsort() if keys else torch.arange(size).expand(epochs, tasks, -1)
+        torch.stack(keys, 1).argsort()
+        if keys
+        else torch.arange(size).expand(epochs, tasks, -1)
     )
     weights = weights.clone().requires_grad_()
-    optimizer = torch.optim.SGD([weights], 0.01, momentum=0.9, dampening=0.9, weight_decay=1e-3)
+    optimizer = torch.optim.SGD(
+        [weights], 0.01, momentum=0.9, dampening=0.9, weight_decay=1e-3
+    )
     task = torch.arange(tasks, device=support.device)[:, None]
     with torch.enable_grad():
         for order in orders.to(support.device):
             for rows in order.split(HEAD_BATCH, dim=1):
                 scores = logits(weights, support[task, rows].detach(), labels[rows])
-                loss = F.cross_entropy(scores.mT, labels[rows], reduction="none").mean(1).sum()
+                loss = (
+                    F.cross_entropy(scores.mT, labels[rows], reduction="none")
+                    .mean(1)
+                    .sum()
+                )
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
@@ -52,7 +61,11 @@ def linear(weights: Tensor, features: Tensor, labels: Tensor | None = None) -> T
 
 
 def linear_head(
-    support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator], epochs: int
+    support: Tensor,
+    labels: Tensor,
+    ways: int,
+    generators: Sequence[Generator],
+    epochs: int,
 ) -> Scorer:
     """Fit a linear classifier to each task's supports (T, S, D)."""
     # The problem is convex, and a start at zero favours no class.
@@ -75,13 +88,19 @@ class Baseline(Method):
     ) -> None:
         super().__init__()
         self.backbone = make_backbone(backbone)
-        self.classifier = nn.Linear(output_shape(self.backbone, image_size).numel(), classes)
+        self.classifier = nn.Linear(
+            output_shape(self.backbone, image_size).numel(), classes
+        )
         self.head_epochs = head_epochs
 
     def loss(self, batch: Batch) -> Terms:
         return classification(self.classifier(self.embed(batch.images)), batch.labels)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         return linear_head(support, labels, ways, generators, self.head_epochs)

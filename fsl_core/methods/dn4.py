@@ -6,26 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from ..backbones import Backbone, conv4
+from ..backbones import descriptor_backbone
 from ..errors import choose
 from .base import Method, Scorer
 
 
-def descriptor_backbone(pools: int) -> Backbone:
-    """Return Conv4 with leaky ReLUs, fewer pools, and weights drawn from a normal distribution."""
-    backbone = conv4(pools=pools, leak=0.2)
-    for module in backbone.modules():
-        if isinstance(module, nn.Conv2d):
-            nn.init.normal_(module.weight, std=0.02)
-    return backbone
-
-
 def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
-    """Sum, over a query's descriptors, the largest cosines with one class's descriptors.
+    """Sum, over a query's descriptors, the largest cosines with one class's.
 
-    Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
+    Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T,
+    Q).
     """
-    parts, k = queries.flatten(1, 2), min(neighbours, pool.shape[1])
+    parts = queries.flatten(1, 2)
+    k = min(neighbours, pool.shape[1])
     few_chosen = pool.shape[1] > 10 * k
     with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
         best, places = (parts @ pool.mT).topk(k, sorted=False)
@@ -37,35 +30,49 @@ def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
 
 
 def _class_sizes(labels: Tensor, ways: int) -> list[int]:
-    # A CUDA graph cannot read labels back, but it holds a training episode, whose classes are even.
+    # A CUDA graph cannot read labels back, but it holds a training episode, whose
+    # classes are even.
     if labels.is_cuda and torch.cuda.is_current_stream_capturing():
         return [len(labels) // ways] * ways
     return labels.bincount(minlength=ways).tolist()
 
 
-def descriptor_scorer(support: Tensor, labels: Tensor, ways: int, neighbours: int) -> Scorer:
-    """Pool each class's support descriptors (T, S, M, C), and score queries against the pools."""
+def descriptor_scorer(
+    support: Tensor, labels: Tensor, ways: int, neighbours: int
+) -> Scorer:
+    """Pool each class's descriptors (T, S, M, C), and score queries against them."""
     by_class = F.normalize(support, dim=-1).index_select(1, labels.argsort(stable=True))
-    pools = [part.flatten(1, 2) for part in by_class.split(_class_sizes(labels, ways), dim=1)]
+    pools = [
+        part.flatten(1, 2) for part in by_class.split(_class_sizes(labels, ways), dim=1)
+    ]
 
     def score(queries: Tensor) -> Tensor:
         unit = F.normalize(queries, dim=-1)
-        return torch.stack([image_to_class(unit, pool, neighbours) for pool in pools], dim=-1)
+        return torch.stack(
+            [image_to_class(unit, pool, neighbours) for pool in pools], dim=-1
+        )
 
     return score
 
 
 class DescriptorHead(nn.Module):
-    """Matches descriptors, and brings the sums of their cosines to a range that suits a softmax.
+    """Matches descriptors, and scales the sums of their cosines for a softmax.
 
-    `scaling` is "fixed" for `scale` times the mean cosine, or "learned" to train that factor.
-    "batch_norm" standardises the scores instead, and "none" leaves the sum as DN4 does.
+    `scaling` is "fixed" for `scale` times the mean cosine, or "learned" to train that
+    factor. "batch_norm" standardises the scores instead, and "none" leaves the sum as
+    DN4 does.
     """
 
     def __init__(self, neighbours: int, scaling: str, scale: float) -> None:
         super().__init__()
-        choose("scaling", scaling, dict.fromkeys(("fixed", "learned", "batch_norm", "none")))
-        self.neighbours, self.scaling, self.scale = neighbours, scaling, scale
+        choose(
+            "scaling",
+            scaling,
+            dict.fromkeys(("fixed", "learned", "batch_norm", "none")),
+        )
+        self.neighbours = neighbours
+        self.scaling = scaling
+        self.scale = scale
         if scaling == "learned":
             self.log_gain = nn.Parameter(torch.zeros(()))
         if scaling == "batch_norm":
@@ -88,7 +95,7 @@ class DescriptorHead(nn.Module):
 
 
 class DN4(Method):
-    """Scores a class by the nearest neighbours that it offers to each part of the query."""
+    """Scores a class by its nearest neighbours to each part of the query."""
 
     replayable = True
 
@@ -107,6 +114,10 @@ class DN4(Method):
         return self.backbone(images).flatten(2).mT
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         return self.head(support, labels, ways)

@@ -11,8 +11,8 @@ from .base import Method
 class FixedWays(Method):
     """A method built for `task_ways` classes, which need not treat them symmetrically.
 
-    A training episode with a multiple of that many ways is cut into several tasks, which makes
-    the batch of tasks that these methods train on.
+    A training episode with a multiple of that many ways is cut into several tasks,
+    which makes the batch of tasks that these methods train on.
     """
 
     task_ways: int
@@ -20,8 +20,9 @@ class FixedWays(Method):
     def require_ways(self, ways: int) -> None:
         if ways != self.task_ways:
             raise FewShotError(
-                f"This {type(self).__name__} is tied to {self.task_ways} ways and cannot score "
-                f"{ways}. Use {self.task_ways}, or train one with --task-ways {ways}."
+                f"This {type(self).__name__} is tied to {self.task_ways} ways and "
+                f"cannot score {ways}. Use {self.task_ways}, or train one with "
+                f"--task-ways {ways}."
             )
 
     def loss(self, episode: Episode) -> Terms:

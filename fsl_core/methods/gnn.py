@@ -17,27 +17,36 @@ EDGES_AT_ONCE = {"cpu": 2**14, "cuda": 2**20, "mps": 2**18}
 
 def dense(inputs: int, outputs: int) -> list[nn.Module]:
     """Return a linear layer, batch norm and leaky ReLU."""
-    return [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.LeakyReLU()]
+    return [
+        nn.Linear(inputs, outputs, bias=False),
+        nn.BatchNorm1d(outputs),
+        nn.LeakyReLU(),
+    ]
 
 
 class GraphRound(nn.Module):
-    """Learns the edges between nodes (G, V, D), then updates each from its neighbours."""
+    """Learns the edges between nodes (G, V, D), then updates each from the others."""
 
     def __init__(self, inputs: int, width: int, update: nn.Module) -> None:
         super().__init__()
         widths = pairwise((inputs, 2 * width, 2 * width, width, width))
         hidden = [layer for pair in widths for layer in dense(*pair)]
-        self.edge, self.update = nn.Sequential(*hidden, nn.Linear(width, 1, bias=False)), update
-        # From weights centred on zero, the network spends thousands of steps finding out that like
-        # goes with like. So an edge starts out weaker the more its two ends differ.
-        first, *later = (layer.weight.data for layer in self.edge if isinstance(layer, nn.Linear))
+        self.edge = nn.Sequential(*hidden, nn.Linear(width, 1, bias=False))
+        self.update = update
+        # From weights centred on zero, the network spends thousands of steps finding
+        # out that like goes with like. So an edge starts out weaker the more its two
+        # ends differ.
+        first, *later = (
+            layer.weight.data for layer in self.edge if isinstance(layer, nn.Linear)
+        )
         first -= 2 * first.abs().mean()
         for weight in later:
             weight += weight.abs().mean()
 
     def adjacency(self, nodes: Tensor) -> Tensor:
         graphs, count, _ = nodes.shape
-        # An edge is the same from either end, and none is a loop, so compute each pair once.
+        # An edge is the same from either end, and none is a loop, so compute each pair
+        # once.
         i, j = torch.triu_indices(count, count, offset=1, device=nodes.device)
         differences = (nodes.index_select(1, i) - nodes.index_select(1, j)).abs()
         logits = nodes.new_full((graphs, count, count), -torch.inf)
@@ -62,9 +71,11 @@ class GNN(FixedWays):
         graph_width: int = 96,
     ) -> None:
         super().__init__()
-        self.backbone, self.task_ways = make_backbone(backbone), task_ways
+        self.backbone = make_backbone(backbone)
+        self.task_ways = task_ways
         features = output_shape(self.backbone, image_size).numel()
-        node, added = 4 * graph_width // 3, graph_width // 2
+        node = 4 * graph_width // 3
+        added = graph_width // 2
         self.project = nn.Sequential(*dense(features, node)[:2])
         sizes = [node + task_ways + number * added for number in range(3)]
         self.rounds = nn.ModuleList(
@@ -73,7 +84,9 @@ class GNN(FixedWays):
         )
         # Likewise, the scores start out as the neighbours' vote.
         scores = nn.Linear(2 * sizes[2], task_ways)
-        scores.weight.data[:, sizes[2] + node :][:, :task_ways] += 5 * torch.eye(task_ways)
+        scores.weight.data[:, sizes[2] + node :][:, :task_ways] += 5 * torch.eye(
+            task_ways
+        )
         self.readout = GraphRound(sizes[2], graph_width, scores)
 
     def embed(self, images: Tensor) -> Tensor:
@@ -86,7 +99,11 @@ class GNN(FixedWays):
         return self.readout(nodes)[:, -1]
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         self.require_ways(ways)
         one_hot = F.one_hot(labels, ways).to(support.dtype).expand(len(support), -1, -1)
@@ -95,10 +112,14 @@ class GNN(FixedWays):
 
         def score(queries: Tensor) -> Tensor:
             unlabelled = F.pad(queries, (0, ways))[:, :, None]
-            graphs = torch.cat([labelled.expand(-1, queries.shape[1], -1, -1), unlabelled], dim=2)
+            graphs = torch.cat(
+                [labelled.expand(-1, queries.shape[1], -1, -1), unlabelled], dim=2
+            )
             pieces = graphs.flatten(0, 1).split(
                 queries.shape[:2].numel() if self.training else at_once
             )
-            return torch.cat(list(map(self.propagate, pieces))).unflatten(0, queries.shape[:2])
+            return torch.cat(list(map(self.propagate, pieces))).unflatten(
+                0, queries.shape[:2]
+            )
 
         return score

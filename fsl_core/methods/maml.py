@@ -1,4 +1,4 @@
-"""MAML (Finn, Abbeel and Levine 2017): learn weights that a few gradient steps can adapt."""
+"""MAML (Finn, Abbeel and Levine 2017): learn weights that a few steps can adapt."""
 
 from collections.abc import Sequence
 
@@ -13,15 +13,16 @@ from .fixed_ways import FixedWays
 
 Weights = dict[str, Tensor]
 HEAD = ("head", "bias")
-# `vmap` reorders every map to batch the tasks, which on a CPU pays only for small images.
+# `vmap` reorders every map to batch the tasks, which on a CPU pays only for small
+# images.
 LARGEST_BATCHED_SIZE = 32
 
 
 def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
     """Run Conv4, normalising all images by the first `supports` of them.
 
-    The usual code normalises queries with their own batch's statistics, which lets each query's
-    score depend on the others.
+    The usual code normalises queries with their own batch's statistics, which lets each
+    query's score depend on the others.
     """
     x = images
     for i in range(4):
@@ -29,7 +30,8 @@ def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
         mean = x[:supports].mean((0, 2, 3), keepdim=True)
         variance = (x[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
         gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
-        # A shift commutes with the pool, and after it has a quarter of the values to move.
+        # A shift commutes with the pool, and after it has a quarter of the values to
+        # move.
         x = (F.max_pool2d(x * gain, 2) + (weights[f"shift{i}"] - mean * gain)).relu()
     return x
 
@@ -41,7 +43,7 @@ def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
 
 
 class Convolutions(nn.Module):
-    """MAML's weights without its head, as a network that normalises a batch by itself."""
+    """MAML's weights without its head, as a network that normalises a batch alone."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
@@ -69,8 +71,11 @@ class MAML(FixedWays):
         start: str = "xavier",
     ) -> None:
         super().__init__()
-        self.task_ways, self.inner_lr, self.first_order = task_ways, inner_lr, first_order
-        self.inner_steps, self.test_inner_steps = inner_steps, test_inner_steps
+        self.task_ways = task_ways
+        self.inner_lr = inner_lr
+        self.first_order = first_order
+        self.inner_steps = inner_steps
+        self.test_inner_steps = test_inner_steps
         head = nn.Linear(width * (image_size // 16) ** 2, task_ways)
         self.weights = nn.ParameterDict({"head": head.weight, "bias": head.bias})
         for i in range(4):
@@ -83,14 +88,15 @@ class MAML(FixedWays):
                 nn.init.xavier_uniform_(self.weights[name])
             nn.init.zeros_(self.weights["bias"])
         if start == "zero_head":
-            # Labels are dealt at random, so a head's initial preferences are only noise.
+            # Labels are dealt at random, so a head's initial preferences are only
+            # noise.
             nn.init.zeros_(self.weights["head"])
 
     def feature_extractor(self) -> nn.Module:
         return Convolutions(dict(self.weights.items()))
 
     def embed(self, images: Tensor) -> Tensor:
-        """Every layer changes with the task, so nothing can be computed once an image."""
+        """Every layer changes with the task, so nothing can be computed ahead."""
         return images
 
     def inner_loop(self, support: Tensor, labels: Tensor) -> Weights:
@@ -101,14 +107,25 @@ class MAML(FixedWays):
 
         weights: Weights = dict(self.weights.items())
         for _ in range(self.inner_steps if self.training else self.test_inner_steps):
-            # First order treats the gradient as a constant, and so needs no second derivative.
-            at = {name: w.detach() for name, w in weights.items()} if self.first_order else weights
+            # First order treats the gradient as a constant, and so needs no second
+            # derivative.
+            at = (
+                {name: w.detach() for name, w in weights.items()}
+                if self.first_order
+                else weights
+            )
             gradients = grad(support_loss)(at)
-            weights = {name: w - self.inner_lr * gradients[name] for name, w in weights.items()}
+            weights = {
+                name: w - self.inner_lr * gradients[name] for name, w in weights.items()
+            }
         return weights
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         self.require_ways(ways)
         count = len(labels)
@@ -122,4 +139,6 @@ class MAML(FixedWays):
             )
         adapted = vmap(self.inner_loop, (0, None))(support, labels)
         forward = vmap(network, (0, 0, None))
-        return lambda queries: forward(adapted, torch.cat([support, queries], 1), count)[:, count:]
+        return lambda queries: forward(
+            adapted, torch.cat([support, queries], 1), count
+        )[:, count:]

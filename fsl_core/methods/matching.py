@@ -15,17 +15,30 @@ class MatchingNet(Method):
 
     replayable = True
 
-    def __init__(self, backbone: str | nn.Module = "conv4", temperature: float = 0.05) -> None:
+    def __init__(
+        self, backbone: str | nn.Module = "conv4", temperature: float = 0.05
+    ) -> None:
         super().__init__()
-        self.backbone, self.temperature = make_backbone(backbone), temperature
+        self.backbone = make_backbone(backbone)
+        self.temperature = temperature
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         outside = labels != torch.arange(ways, device=labels.device)[:, None]
 
         def score(queries: Tensor) -> Tensor:
-            log_attention = (-cosine(queries, support) / self.temperature).log_softmax(-1)
-            return log_attention.unsqueeze(-2).masked_fill(outside, -torch.inf).logsumexp(-1)
+            log_attention = (-cosine(queries, support) / self.temperature).log_softmax(
+                -1
+            )
+            return (
+                log_attention.unsqueeze(-2)
+                .masked_fill(outside, -torch.inf)
+                .logsumexp(-1)
+            )
 
         return score

@@ -1,4 +1,7 @@
-"""MCP (Wang, Wei, Qiu and Jiang): two attention students on one backbone teach each other."""
+"""MCP (Wang, Wei, Qiu and Jiang): two attention students teach each other.
+
+From 基于多角度学生子注意力网络的小样本学习. Our copy names no venue.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -6,19 +9,23 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
+from ..backbones import descriptor_backbone
 from ..distances import squared_euclidean
 from ..errors import choose
-from ..losses import Terms, classification, mean_prediction
+from ..losses import Terms, classification, mean_prediction, mutual_kl
 from ..samplers import Episode
 from .base import Method, Scorer
-from .dn4 import DescriptorHead, descriptor_backbone
+from .dn4 import DescriptorHead
 from .protonet import class_means
 
 CHANNELS = 64
 
 
 class PositionAttention(nn.Module):
-    """Adds to each position a mixture of all positions. Maps are (N, M positions, C channels)."""
+    """Adds to each position a mixture of all positions.
+
+    Maps are (N, M positions, C channels).
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -38,17 +45,22 @@ class PositionAttention(nn.Module):
 
 
 class ChannelAttention(nn.Module):
-    """Adds to each channel a mixture of all channels. A `sign` of -1 favours unlike ones."""
+    """Adds to each channel a mixture of all channels.
+
+    A `sign` of -1 favours unlike ones.
+    """
 
     def __init__(self, sign: float = 1.0, scaled: bool = False) -> None:
         super().__init__()
-        self.sign, self.scaled = sign, scaled
+        self.sign = sign
+        self.scaled = scaled
         self.gate = nn.Parameter(torch.zeros(()))
 
     def attention(self, x: Tensor) -> Tensor:
         products = x.mT @ x
         if self.scaled:
-            # A sum over all positions is so large that each channel would attend to one alone.
+            # A sum over all positions is so large that each channel would attend to one
+            # alone.
             products = products / x.shape[-2]
         return (self.sign * products).softmax(-1)
 
@@ -79,23 +91,19 @@ def channel_student(kind: str, sign: float) -> nn.Module:
     return choose("channel_attention", kind, readings)()
 
 
-def mutual_kl(own: Tensor, other: Tensor) -> Tensor:
-    """Return KL(other || own), averaged over queries, from scores (Q, ways). Only `own` learns."""
-    teacher = other.detach().log_softmax(-1)
-    return F.kl_div(own.log_softmax(-1), teacher, reduction="batchmean", log_target=True)
-
-
 class PrototypeHead(nn.Module):
     """Flattens the descriptors (T, S, M, C), and scores as ProtoNet does."""
 
     def forward(self, support: Tensor, labels: Tensor, ways: int) -> Scorer:
         prototypes = class_means(support.flatten(2), labels, ways)
         positions = support.shape[2]
-        return lambda queries: -squared_euclidean(queries.flatten(2), prototypes) / positions
+        return lambda queries: (
+            -squared_euclidean(queries.flatten(2), prototypes) / positions
+        )
 
 
 class MCP(Method):
-    """Position and channel attention students, trained to agree, with averaged predictions."""
+    """Position and channel attention students that are trained to agree."""
 
     replayable = True
 
@@ -119,9 +127,13 @@ class MCP(Method):
         }
         chosen = {name: choose("student", name, kinds) for name in students}
         self.students = nn.ModuleDict(chosen or {"plain": nn.Identity()})
-        use_prototypes = choose("head", head, {"descriptors": False, "prototypes": True})
+        use_prototypes = choose(
+            "head", head, {"descriptors": False, "prototypes": True}
+        )
         self.heads = nn.ModuleList(
-            PrototypeHead() if use_prototypes else DescriptorHead(neighbours, scaling, cosine_scale)
+            PrototypeHead()
+            if use_prototypes
+            else DescriptorHead(neighbours, scaling, cosine_scale)
             for _ in self.students
         )
         self.kl_weight = kl_weight
@@ -132,26 +144,44 @@ class MCP(Method):
         return torch.stack([student(x) for student in self.students.values()], dim=1)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
-        scorers = [head(support[:, :, i], labels, ways) for i, head in enumerate(self.heads)]
+        scorers = [
+            head(support[:, :, i], labels, ways) for i, head in enumerate(self.heads)
+        ]
 
         def score(queries: Tensor) -> Tensor:
-            return mean_prediction([own(queries[:, :, i]) for i, own in enumerate(scorers)])
+            return mean_prediction(
+                [own(queries[:, :, i]) for i, own in enumerate(scorers)]
+            )
 
         return score
 
     def loss(self, episode: Episode) -> Terms:
         scores = []
-        for features, head in zip(self.embed(episode.images).unbind(1), self.heads, strict=True):
+        for features, head in zip(
+            self.embed(episode.images).unbind(1), self.heads, strict=True
+        ):
             tasks = episode.as_tasks(features)
             scorer = head(tasks.support, tasks.labels, tasks.ways)
             scores.append(scorer(tasks.queries).flatten(0, 1))
         labels = tasks.truth.repeat(len(tasks.queries))
         terms = classification(mean_prediction(scores), labels)
-        terms["loss"] = torch.stack([F.cross_entropy(own, labels) for own in scores]).sum()
+        terms["loss"] = torch.stack(
+            [F.cross_entropy(own, labels) for own in scores]
+        ).sum()
         if len(scores) == 2:
-            terms["kl"] = mutual_kl(scores[0], scores[1]) + mutual_kl(scores[1], scores[0])
+            terms["kl"] = mutual_kl(scores[0], scores[1]) + mutual_kl(
+                scores[1], scores[0]
+            )
             terms["loss"] = terms["loss"] + self.kl_weight * terms["kl"]
-        gates = {name: gate for name, gate in self.students.named_parameters() if gate.ndim == 0}
+        gates = {
+            name: gate
+            for name, gate in self.students.named_parameters()
+            if gate.ndim == 0
+        }
         return terms | {name: gate.clone() for name, gate in gates.items()}

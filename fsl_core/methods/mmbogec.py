@@ -1,36 +1,14 @@
-"""MMBOGEC (Wu and Li 2022): a prototypical network on group-equivariant convolutions."""
+"""MMBOGEC (Wu and Li 2022): a prototypical network on group-equivariant convolutions.
 
-from collections.abc import Collection
+Computer Engineering 48(2), 72-78, doi:10.19678/j.issn.1000-3428.0060046.
+"""
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..backbones import Backbone, conv
-from ..equivariant import GROUPS, ExactPool, GroupBatchNorm, GroupConv
+from ..backbones import group_conv4
+from ..equivariant import GROUPS
 from ..errors import FewShotError, choose
-from ..folding import FoldedBlock
 from .protonet import ProtoNet
-
-
-def group_conv4(
-    planes: int, width: int, layers: Collection[int], plain_width: int, pools: int = 4
-) -> Backbone:
-    """Return four blocks, of which those numbered in `layers` (from 1) are equivariant.
-
-    A plain block reads the planes before it as ordinary channels, and a group block after a
-    plain one lifts again.
-    """
-    blocks, channels, input_planes = [], 3, 1
-    for number in (1, 2, 3, 4):
-        front: list[nn.Module]
-        if number in layers:
-            front = [GroupConv(channels, width, planes, input_planes), GroupBatchNorm(width)]
-            channels, input_planes = width, planes
-        else:
-            front = [conv(channels * input_planes, plain_width), nn.BatchNorm2d(plain_width)]
-            channels, input_planes = plain_width, 1
-        pool = ExactPool() if number <= pools else nn.Identity()
-        blocks.append(FoldedBlock(*front, pool, nn.ReLU()))
-    return Backbone(*blocks)
 
 
 class MMBOGEC(ProtoNet):
@@ -51,10 +29,14 @@ class MMBOGEC(ProtoNet):
         planes = choose("group", group, GROUPS)
         if not set(layers) <= {1, 2, 3, 4} or (invariant and len(set(layers)) < 4):
             raise FewShotError(
-                f"layers are numbered 1 to 4, and invariance needs all four; got {layers}."
+                "layers are numbered 1 to 4, and invariance needs all four; got "
+                f"{layers}."
             )
-        super().__init__(group_conv4(planes, width, layers, plain_width), distance, temperature)
-        self.planes, self.invariant = planes, invariant
+        super().__init__(
+            group_conv4(planes, width, layers, plain_width), distance, temperature
+        )
+        self.planes = planes
+        self.invariant = invariant
 
     def embed(self, images: Tensor) -> Tensor:
         maps = self.backbone(images)

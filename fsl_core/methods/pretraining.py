@@ -1,4 +1,4 @@
-"""Train any method's backbone to name the training classes, as an ordinary classifier does."""
+"""Train any method's backbone to name the training classes, as any classifier does."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from .simpleshot import nearest_unit_mean
 
 
 class PositionClassifier(nn.Module):
-    """A linear classifier that must name an image's class from each position of its map alone."""
+    """A linear classifier that names an image's class from each position of its map."""
 
     def __init__(self, backbone: nn.Module, classes: int, image_size: int) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class PositionClassifier(nn.Module):
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, maps: Tensor, labels: Tensor) -> Terms:
-        """Return the mean loss over all positions of maps (N, C, ...), for labels (N,)."""
+        """Return the mean loss over positions of maps (N, C, ...), for labels (N,)."""
         descriptors = maps.reshape(*maps.shape[:2], -1).mT  # (N, positions, C)
         logits = F.linear(descriptors, self.weight, self.bias)
         truth = labels[:, None].expand(logits.shape[:2])
@@ -45,7 +45,11 @@ class Pretraining(Method):
         return self.classifier(self.backbone(batch.images), batch.labels)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
-        """Score the validation episodes, by which the stage's best weights are chosen."""
+        """Score the validation episodes, by which the best weights are chosen."""
         return nearest_unit_mean(support, labels, ways, centre=0.0)

@@ -1,4 +1,4 @@
-"""Prototypical networks (Snell, Swersky and Zemel 2017)."""
+"""Prototypical networks (Snell, Swersky and Zemel 2017, arXiv 1703.05175)."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,11 @@ class ProtoNet(Method):
         return class_means(support, labels, ways)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         prototypes = self.prototypes(support, labels, ways)
         return lambda queries: -self.distance(queries, prototypes) / self.temperature

@@ -1,4 +1,4 @@
-"""SimpleShot (Wang et al. 2019): nearest class mean on centred, unit-length features."""
+"""SimpleShot (Wang et al. 2019): nearest mean on centred, unit-length features."""
 
 from collections.abc import Sequence
 
@@ -14,19 +14,25 @@ from .baseline import Baseline
 from .protonet import class_means
 
 
-def nearest_unit_mean(support: Tensor, labels: Tensor, ways: int, centre: Tensor | float) -> Scorer:
-    """Subtract `centre`, scale to unit length, and score by distance to the class means."""
+def nearest_unit_mean(
+    support: Tensor, labels: Tensor, ways: int, centre: Tensor | float
+) -> Scorer:
+    """Subtract `centre`, scale to unit length, and score by the class means."""
     means = class_means(F.normalize(support - centre, dim=-1), labels, ways)
-    return lambda queries: -squared_euclidean(F.normalize(queries - centre, dim=-1), means)
+    return lambda queries: (
+        -squared_euclidean(F.normalize(queries - centre, dim=-1), means)
+    )
 
 
 class SimpleShot(Baseline):
-    """The baseline's features, centred on the training images' mean, with nothing to fit."""
+    """The baseline's features, centred on the training mean, with nothing to fit."""
 
     replayable = True
     centre: Tensor
 
-    def __init__(self, classes: int, image_size: int, backbone: str | nn.Module = "conv4") -> None:
+    def __init__(
+        self, classes: int, image_size: int, backbone: str | nn.Module = "conv4"
+    ) -> None:
         super().__init__(classes, image_size, backbone)
         self.register_buffer("centre", torch.zeros(self.classifier.in_features))
 
@@ -37,6 +43,10 @@ class SimpleShot(Baseline):
         return classification(self.classifier(features), batch.labels)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         return nearest_unit_mean(support, labels, ways, self.centre)

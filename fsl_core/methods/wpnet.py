@@ -1,4 +1,7 @@
-"""WPNet: prototypes that weigh each support by how close it lies to its classmates."""
+"""WPNet: prototypes that weigh each support by how close it lies to its classmates.
+
+From "A Metametric Based Few Shot Learning Method". Our copy names no authors.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -9,16 +12,19 @@ from torch.nn.functional import one_hot
 
 from ..distances import DISTANCES, Distance, squared_euclidean
 from ..errors import choose
-from ..losses import Terms, classification
+from ..losses import Terms, classification, triplet_loss
 from ..samplers import Episode
 from .protonet import ProtoNet
 
-# Keeps the weight finite for a support that is alone, or identical to all its classmates.
+# Keeps the weight finite for a support that is alone, or identical to all its
+# classmates.
 EPSILON = 1e-8
 WEIGHTING = ("manhattan", "euclidean", "chebyshev")
 
 
-def support_weights(support: Tensor, labels: Tensor, distances: Sequence[Distance]) -> Tensor:
+def support_weights(
+    support: Tensor, labels: Tensor, distances: Sequence[Distance]
+) -> Tensor:
     """Return each support's weight (..., S). The weights of one class sum to 1."""
     classmates = (labels[:, None] == labels).to(support.dtype)
     shares = []
@@ -31,28 +37,18 @@ def support_weights(support: Tensor, labels: Tensor, distances: Sequence[Distanc
 def weighted_prototypes(
     support: Tensor, labels: Tensor, ways: int, distances: Sequence[Distance]
 ) -> Tensor:
-    """Return each class's weighted sum of its supports (..., S, D), as (..., ways, D)."""
+    """Return each class's weighted sum of supports (..., S, D), as (..., ways, D)."""
     weights = support_weights(support, labels, distances)
     return one_hot(labels, ways).to(support.dtype).mT @ (weights[..., None] * support)
-
-
-def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
-    """Return the mean over all (query, support of its class, support of another class).
-
-    `distances` (..., Q, S) are squared; `same` (Q, S) marks the supports of each query's class.
-    """
-    violation = distances[..., :, None] - distances[..., None, :] + margin
-    is_triplet = same[:, :, None] & ~same[:, None, :]
-    if hinge:
-        violation = violation.relu()
-    return (violation * is_triplet).mean() / is_triplet.to(violation).mean()
 
 
 class WPNet(ProtoNet):
     """ProtoNet with distance-weighted prototypes and a triplet term."""
 
     replayable = True
-    ignored_by: ClassVar = {"pretrain": ("weighting", "triplet_weight", "margin", "hinge")}
+    ignored_by: ClassVar = {
+        "pretrain": ("weighting", "triplet_weight", "margin", "hinge")
+    }
 
     def __init__(
         self,
@@ -65,7 +61,9 @@ class WPNet(ProtoNet):
     ) -> None:
         super().__init__(backbone, temperature=temperature)
         self.weighting = [choose("distance", name, DISTANCES) for name in weighting]
-        self.triplet_weight, self.margin, self.hinge = triplet_weight, margin, hinge
+        self.triplet_weight = triplet_weight
+        self.margin = margin
+        self.hinge = hinge
 
     def prototypes(self, support: Tensor, labels: Tensor, ways: int) -> Tensor:
         if not self.weighting:

@@ -1,10 +1,12 @@
-"""Each method's settings below the `paper` scale and at it, and what its paper trained on."""
+"""Each method's settings below the `paper` scale and at it, and what its paper trained
+on.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..training import Stage
-from . import fast, papers
+from ..training.stage import Stage
+from . import baselines, cmtl, fan, mcp, mmbogec, protonet, wpnet
 from .scales import Settings
 
 MINI = ("miniimagenet",)
@@ -12,9 +14,11 @@ MINI = ("miniimagenet",)
 
 @dataclass(frozen=True)
 class Entry:
-    """`fast(data, scale)` or `paper(data, shots)` is laid over the scale's shared settings.
+    """`fast(data, scale)` or `paper(data, shots)` is laid over the scale's shared
+    settings.
 
-    A method without `paper_data` borrows a rival's protocol, and its records never say `paper`.
+    A method without `paper_data` borrows a rival's protocol, and its records never say
+    `paper`.
     """
 
     fast: Callable[[str, str], Settings]
@@ -28,22 +32,27 @@ class Entry:
 
 
 CATALOGUE = {
-    "protonet": Entry(fast.protonet, papers.protonet, ("omniglot", *MINI)),
-    "fan": Entry(fast.fan, papers.fan, (*MINI, "cifar-fs", "cub", "caltech256")),
-    "wpnet": Entry(fast.protonet, papers.wpnet, (*MINI, "cub")),
-    "mmbogec": Entry(fast.mmbogec, papers.mmbogec, (*MINI, "omniglot")),
-    "mcp": Entry(fast.dn4, papers.dn4, (*MINI, "tieredimagenet")),
+    "protonet": Entry(protonet.fast, protonet.paper, ("omniglot", *MINI)),
+    "fan": Entry(fan.fast, fan.paper, (*MINI, "cifar-fs", "cub", "caltech256")),
+    "wpnet": Entry(wpnet.fast, wpnet.paper, (*MINI, "cub")),
+    "mmbogec": Entry(mmbogec.fast, mmbogec.paper, (*MINI, "omniglot")),
+    "mcp": Entry(mcp.fast, mcp.paper, (*MINI, "tieredimagenet")),
     "cmtl": Entry(
-        fast.cmtl, papers.cmtl, MINI, (Stage(1, name="transfer"), Stage(1, name="metric"))
+        cmtl.fast,
+        cmtl.paper,
+        MINI,
+        (Stage(1, name="transfer"), Stage(1, name="metric")),
     ),
-    "matching": Entry(fast.shared_only, papers.closer_look, (*MINI, "cub")),
-    "relation": Entry(fast.relation, papers.closer_look, (*MINI, "cub")),
-    "maml": Entry(fast.maml, papers.maml, (*MINI, "cub")),
-    "baseline": Entry(fast.transfer, papers.transfer, (*MINI, "cub")),
-    "baseline++": Entry(fast.transfer, papers.transfer, (*MINI, "cub")),
-    "simpleshot": Entry(fast.transfer, papers.transfer),
-    "dn4": Entry(fast.dn4, papers.dn4),
-    "gnn": Entry(fast.gnn, papers.closer_look),
-    "blend": Entry(fast.shared_only, papers.closer_look),
-    "pretrained": Entry(fast.shared_only, lambda data, shots: {}, stages=()),
+    "matching": Entry(baselines.unchanged, baselines.closer_look, (*MINI, "cub")),
+    "relation": Entry(baselines.relation, baselines.closer_look, (*MINI, "cub")),
+    "maml": Entry(baselines.maml, baselines.maml_paper, (*MINI, "cub")),
+    "baseline": Entry(baselines.transfer, baselines.transfer_paper, (*MINI, "cub")),
+    "baseline++": Entry(baselines.transfer, baselines.transfer_paper, (*MINI, "cub")),
+    "simpleshot": Entry(baselines.transfer, baselines.transfer_paper),
+    "dn4": Entry(mcp.fast, mcp.paper),
+    "gnn": Entry(baselines.gnn, baselines.closer_look),
+    "blend": Entry(baselines.unchanged, baselines.closer_look),
+    "pretrained": Entry(baselines.unchanged, lambda data, shots: {}, stages=()),
 }
+# For a method of the user's own that extends none of these.
+PLAIN = Entry(baselines.unchanged, baselines.closer_look)

@@ -1,4 +1,4 @@
-"""The budgets that all methods share, so that a comparison at one scale is a fair one."""
+"""The budgets that all methods share, so that a comparison at one scale is fair."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ Settings = dict[str, Any]
 SCALES = ("quick", "standard", "paper")
 CHARACTERS = ("glyphs", "omniglot")
 
-# Below the `paper` scale, every method trains this way. The speed chapter measures each part.
+# Below the `paper` scale, every method trains this way. The speed chapter measures each
+# part.
 FAST: Settings = {
     "optimizer": "muon",
     "muon_lr": 0.1,
@@ -39,7 +40,12 @@ HANDWRITING: Settings = {
     "augment": ("warp",),
     "test_ways": (5, 20),
 }
-SMALL_PHOTOS: Settings = {"steps": 3000, "ways": 20, "augment": ("flip",), "class_loss": 1.0}
+SMALL_PHOTOS: Settings = {
+    "steps": 3000,
+    "ways": 20,
+    "augment": ("flip",),
+    "class_loss": 1.0,
+}
 PHOTOS: Settings = {
     "steps": 14000,
     "ways": 20,
@@ -54,7 +60,12 @@ PHOTOS: Settings = {
 # Fewer images are learned sooner.
 FEW_PHOTOS: Settings = PHOTOS | {"steps": 2000, "muon_decay": 0.05}
 # A reader's own folder may have few classes.
-OWN_PHOTOS: Settings = FEW_PHOTOS | {"steps": 1500, "ways": 5, "queries": 5, "validations": 10}
+OWN_PHOTOS: Settings = FEW_PHOTOS | {
+    "steps": 1500,
+    "ways": 5,
+    "queries": 5,
+    "validations": 10,
+}
 
 STANDARD: dict[str, Settings] = {
     "glyphs": HANDWRITING,

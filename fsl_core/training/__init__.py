@@ -1,7 +1,4 @@
-"""Train any method, resumably."""
+"""How a method is trained.
 
-from .checkpoint import Progress
-from .loop import train
-from .stage import Stage
-
-__all__ = ["Progress", "Stage", "train"]
+`loop.py` has the step and the loop, and `stage.py` the settings.
+"""

@@ -1,28 +1,24 @@
 """The optimisers that a stage can name."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
-from tqdm import TqdmWarning
 
-from ..devices import half_precision
 from .stage import Stage
 
 
 def is_filter_bank(parameter: nn.Parameter) -> bool:
-    """Return whether a parameter holds a convolution's filters, (outputs, inputs, ...)."""
+    """Return whether a parameter holds convolution filters, (outputs, inputs, ...)."""
     return parameter.dim() >= 4
 
 
-def make_optimizers(method: nn.Module, stage: Stage, device: torch.device) -> dict[str, Optimizer]:
-    """Return the optimisers that share a method's parameters, each under its rate's setting."""
+def make_optimizers(
+    method: nn.Module, stage: Stage, device: torch.device
+) -> dict[str, Optimizer]:
+    """Return the optimisers that share a method's parameters, by their rates' names."""
     parameters = list(method.parameters())
     optimizers: dict[str, Optimizer] = {}
     if stage.optimizer == "muon":
@@ -35,13 +31,16 @@ def make_optimizers(method: nn.Module, stage: Stage, device: torch.device) -> di
     return optimizers
 
 
-def _elementwise(parameters: list[nn.Parameter], stage: Stage, device: torch.device) -> Optimizer:
+def _elementwise(
+    parameters: list[nn.Parameter], stage: Stage, device: torch.device
+) -> Optimizer:
     options: dict[str, Any] = {"lr": stage.lr, "weight_decay": stage.weight_decay}
     if device.type != "mps":
         options["fused"] = True
     if stage.optimizer == "sgd":
         sgd = SGD(parameters, momentum=0.9, **options)
-        # If float16 overflows in the first step, fused SGD leaves its own buffers uninitialised.
+        # If float16 overflows in the first step, fused SGD leaves its own buffers
+        # uninitialised.
         for parameter in parameters:
             sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return sgd
@@ -54,7 +53,7 @@ def _muon(filters: list[nn.Parameter], stage: Stage) -> Optimizer:
     # timm takes seconds to import, and only training needs it.
     with warnings.catch_warnings():
         # In a notebook, its import asks for progress widgets that we do not use.
-        warnings.simplefilter("ignore", TqdmWarning)
+        warnings.filterwarnings("ignore", "IProgress not found")
         from timm.optim import Muon
 
     return Muon(
@@ -66,20 +65,3 @@ def _muon(filters: list[nn.Parameter], stage: Stage) -> Optimizer:
         ns_coefficients="original",
         adjust_lr_fn=None,
     )
-
-
-@contextmanager
-def fast_muon(stage: Stage, device: torch.device) -> Iterator[None]:
-    """Have Muon orthogonalise in float32 on hardware that only emulates bfloat16.
-
-    timm's optimiser has no setting for this, and on an AVX2 CPU its bfloat16 products took 10 to
-    24 times as long.
-    """
-    if stage.optimizer != "muon" or half_precision(device) == torch.bfloat16:
-        yield
-        return
-    from timm.optim import muon
-
-    in_float32 = partial(muon.zeropower_via_newtonschulz, dtype=torch.float32)
-    with patch.object(muon, "zeropower_via_newtonschulz", in_float32):
-        yield

@@ -1,4 +1,4 @@
-"""What may change in the course of a stage: the images' size, and which layers still learn."""
+"""What may change during a stage: the images' size, and which layers still learn."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,8 @@ def first_blocks(method: Method, count: int) -> list[nn.Module]:
     blocks = [layer for layer in layers if list(layer.parameters())]
     if count >= len(blocks):
         raise FewShotError(
-            f"This backbone is not a sequence of more than {count} blocks, so freezing {count} "
-            "would leave nothing to train. Pass --freeze-blocks none."
+            f"This backbone is not a sequence of more than {count} blocks, so "
+            f"freezing {count} would leave nothing to train. Pass --freeze-blocks "
+            "none."
         )
     return blocks[:count]

@@ -1,4 +1,7 @@
-"""Write the files in this folder. Run it with commit cca053c's `fsl_core` on PYTHONPATH."""
+"""Write the files in this folder.
+
+Run it with commit cca053c's `fsl_core` on PYTHONPATH.
+"""
 
 import json
 import os
@@ -12,7 +15,10 @@ from fsl_core.cli import main
 from fsl_core.methods import METHODS
 
 HERE = Path(__file__).parent
-SHIPPED = ["protonet-omniglot", *(f"{m}-cifar-fs" for m in ("protonet", "wpnet", "mmbogec", "mcp"))]
+SHIPPED = [
+    "protonet-omniglot",
+    *(f"{m}-cifar-fs" for m in ("protonet", "wpnet", "mmbogec", "mcp")),
+]
 assert provenance.commit().startswith("cca053c")
 
 os.environ["FSL_DATA_DIR"] = tempfile.mkdtemp()
@@ -26,12 +32,16 @@ classifier = FewShotClassifier(HERE / "finished", "cpu").fit(photos[:6], list("a
 classifier.save(HERE / "classifier.fsl")
 
 expected = {"classifier": classifier.predict_proba(photos[6:]).tolist()}
-expected["shipped"] = {name: probe.scores(recorded(name).load_method(), 32) for name in SHIPPED}
+expected["shipped"] = {
+    name: probe.scores(recorded(name).load_method(), 32) for name in SHIPPED
+}
 expected["methods"] = {}
 for name in METHODS:
     if name == "pretrained":
         continue
-    short = {"tune_steps": 2, "head_epochs": 2, "tune_lr": 1e-3} if name == "cmtl" else {}
+    short = (
+        {"tune_steps": 2, "head_epochs": 2, "tune_lr": 1e-3} if name == "cmtl" else {}
+    )
     recipe = make_recipe(name, "glyphs", "quick", image_size=16, **short)
     method = probe.with_fixed_weights(recipe.build(classes=5))
     expected["methods"][name] = {

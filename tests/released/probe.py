@@ -1,4 +1,7 @@
-"""Fixed inputs, and what a method makes of them. Both `make.py` and the tests use these."""
+"""Fixed inputs, and what a method makes of them.
+
+Both `make.py` and the tests use these.
+"""
 
 import copy
 import zlib
@@ -12,7 +15,16 @@ from fsl_core import Episode
 # The run that `finished/` holds, and that `unfinished/` holds the first step of.
 COMMAND = [
     *("run", "mmbogec", "--data", "shades", "--scale", "quick", "--device", "cpu"),
-    *("--width", "2", "--image-size", "16", "--steps", "6", "--mixed-precision", "false"),
+    *(
+        "--width",
+        "2",
+        "--image-size",
+        "16",
+        "--steps",
+        "6",
+        "--mixed-precision",
+        "false",
+    ),
     *("--val-episodes", "10", "--test-episodes", "20", "--validations", "1"),
 ]
 
@@ -23,11 +35,16 @@ def uniform(name, *shape):
 
 
 def write_shades(data_dir):
-    """Write the runs' data. Unlike `glyphs` or a PNG, its bytes are the same on every machine."""
+    """Write the runs' data.
+
+    Unlike `glyphs` or a PNG, its bytes are the same on every machine.
+    """
     for label in range(20):
         folder = data_dir / "shades" / f"class{label:02}"
         folder.mkdir(parents=True)
-        pixels = 55 * uniform(f"colour{label}", 3) + 200 * uniform(f"noise{label}", 20, 16, 16, 3)
+        pixels = 55 * uniform(f"colour{label}", 3) + 200 * uniform(
+            f"noise{label}", 20, 16, 16, 3
+        )
         for number, image in enumerate(pixels.byte().numpy()):
             Image.fromarray(image).save(folder / f"{number}.bmp")
 

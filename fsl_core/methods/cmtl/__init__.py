@@ -1,4 +1,7 @@
-"""CMTL (Du et al. 2023): fuse a transfer learner with a metric learner tuned to each task."""
+"""CMTL (Du et al. 2023): fuse a transfer learner with a tuned metric learner.
+
+Journal of Image and Graphics 28(9), 2899-2912.
+"""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -17,12 +20,26 @@ from .auxiliary import FineTuning
 from .compression import TransferBranch
 
 _METRIC_BRANCH = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
-_TUNING = ("tune_images", "tune_steps", "tune_blocks", "tune_optimizer", "tune_lr", "tune_norm")
-_FOR_THE_TEST = ("head_loss", "fusion_scale", "transforms", "mixing", "redraw", *_TUNING)
+_TUNING = (
+    "tune_images",
+    "tune_steps",
+    "tune_blocks",
+    "tune_optimizer",
+    "tune_lr",
+    "tune_norm",
+)
+_FOR_THE_TEST = (
+    "head_loss",
+    "fusion_scale",
+    "transforms",
+    "mixing",
+    "redraw",
+    *_TUNING,
+)
 
 
 class CMTL(Method):
-    """Adds the predictions of a compressed transfer branch and a fine-tuned metric branch."""
+    """Averages a compressed transfer branch and a fine-tuned metric branch."""
 
     ignored_by: ClassVar = {
         "transfer": (*_FOR_THE_TEST, *_METRIC_BRANCH),
@@ -82,7 +99,8 @@ class CMTL(Method):
             tune_norm,
             mixing,
         )
-        self.warm_start, self.image_shape = warm_start, (3, image_size, image_size)
+        self.warm_start = warm_start
+        self.image_shape = (3, image_size, image_size)
 
     def feature_extractor(self) -> nn.Module:
         return self.transfer.backbone
@@ -105,30 +123,47 @@ class CMTL(Method):
             self.metric.require_ways(ways)
 
     def embed(self, images: Tensor) -> Tensor:
-        """Return the transfer branch's feature, followed by the pixels that tuning starts from."""
+        """Return the transfer branch's feature, and then the pixels, for tuning."""
         features = self.transfer.embed(images)
-        return torch.cat([features, images.flatten(1)], dim=1) if self.metric else features
+        return (
+            torch.cat([features, images.flatten(1)], dim=1) if self.metric else features
+        )
 
     def _features(self, embedded: Tensor) -> Tensor:
         return embedded[..., : self.transfer.class_vectors.shape[1]]
 
     def _images(self, embedded: Tensor) -> Tensor:
-        return embedded[..., self.transfer.class_vectors.shape[1] :].unflatten(-1, self.image_shape)
+        return embedded[..., self.transfer.class_vectors.shape[1] :].unflatten(
+            -1, self.image_shape
+        )
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         task = support, labels, ways, generators
         transfer = self._transfer(*task)
-        return _fused(transfer, self._tuned(self.metric, *task)) if self.metric else transfer
+        return (
+            _fused(transfer, self._tuned(self.metric, *task))
+            if self.metric
+            else transfer
+        )
 
     def variants(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> dict[str, Scorer]:
         task = support, labels, ways, generators
         if self.metric is None:
             return {"default": self.adapt(*task)}
-        # Each part is asked about the same queries alone and in a fusion, so it keeps its answer.
+        # Each part is asked about the same queries alone and in a fusion, so it keeps
+        # its answer.
         transfer = lru_cache(1)(self._transfer(*task))
         tuned = lru_cache(1)(self._tuned(self.metric, *task))
         untuned = lru_cache(1)(self._untuned(self.metric, support, labels, ways))
@@ -141,16 +176,26 @@ class CMTL(Method):
         }
 
     def _transfer(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator]
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator],
     ) -> Scorer:
         head = self.transfer.adapt(self._features(support), labels, ways, generators)
         return lambda queries: head(self._features(queries))
 
-    def _untuned(self, metric: Method, support: Tensor, labels: Tensor, ways: int) -> Scorer:
+    def _untuned(
+        self, metric: Method, support: Tensor, labels: Tensor, ways: int
+    ) -> Scorer:
         def embed(embedded: Tensor) -> Tensor:
-            return torch.stack([metric.embed(images) for images in self._images(embedded)])
+            return torch.stack(
+                [metric.embed(images) for images in self._images(embedded)]
+            )
 
-        return lambda queries: metric.adapt(embed(support), labels, ways)(embed(queries))
+        return lambda queries: metric.adapt(embed(support), labels, ways)(
+            embed(queries)
+        )
 
     def _tuned(
         self,
@@ -163,11 +208,19 @@ class CMTL(Method):
         if not self.tuning.transforms:
             return self._untuned(metric, support, labels, ways)
         tasks = zip(
-            self._images(support), generators or [Generator() for _ in support], strict=True
+            self._images(support),
+            generators or [Generator() for _ in support],
+            strict=True,
         )
-        scorers = [self.tuning(metric, images, labels, ways, drawer) for images, drawer in tasks]
+        scorers = [
+            self.tuning(metric, images, labels, ways, generator)
+            for images, generator in tasks
+        ]
         return lambda queries: torch.stack(
-            [score(images) for score, images in zip(scorers, self._images(queries), strict=True)]
+            [
+                score(images)
+                for score, images in zip(scorers, self._images(queries), strict=True)
+            ]
         )
 
 

@@ -1,4 +1,4 @@
-"""Make an auxiliary task out of a support set, and fine-tune a copy of a method on it."""
+"""Make an auxiliary task from a support set, and fine-tune a copy of a method on it."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -13,8 +13,9 @@ from ...backbones import batch_norms
 from ...errors import FewShotError, choose
 from ..base import Method, Scorer
 
-# The paper's thresholds are 0.5 and 0.8. Its "crop" may mean erasing, and its "colour" a shuffle.
-# Read as cutting the unit interval in three, they give each image one transform:
+# The paper's thresholds are 0.5 and 0.8. Its "crop" may mean erasing, and its "colour"
+# a shuffle. Read as cutting the unit interval in three, they give each image one
+# transform:
 SHARES = {"gamma": 0.5, "crop": 0.3, "erase": 0.3, "colour": 0.2, "shuffle": 0.2}
 # Read as probabilities, they give each transform its own coin toss:
 CHANCES = {"gamma": 0.5, "crop": 0.5, "erase": 0.5, "colour": 0.8, "shuffle": 0.8}
@@ -25,19 +26,27 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 
 
 def _noise(images: Tensor, generator: Generator) -> Tensor:
-    return (2 * torch.rand(len(images), NOISE_WIDTH, generator=generator) - 1).to(images)
+    return (2 * torch.rand(len(images), NOISE_WIDTH, generator=generator) - 1).to(
+        images
+    )
 
 
-def one_transform(images: Tensor, transforms: Sequence[str], generator: Generator) -> Tensor:
+def one_transform(
+    images: Tensor, transforms: Sequence[str], generator: Generator
+) -> Tensor:
     """Change each image by one of the transforms."""
     shares = torch.tensor([SHARES[name] for name in transforms])
-    kinds = torch.multinomial(shares, len(images), replacement=True, generator=generator)
+    kinds = torch.multinomial(
+        shares, len(images), replacement=True, generator=generator
+    )
     noise = _noise(images, generator)
     candidates = torch.stack([TRANSFORMS[name](images, noise) for name in transforms])
     return candidates[kinds, torch.arange(len(images))]
 
 
-def coin_tosses(images: Tensor, transforms: Sequence[str], generator: Generator) -> Tensor:
+def coin_tosses(
+    images: Tensor, transforms: Sequence[str], generator: Generator
+) -> Tensor:
     """Apply each transform, in turn, to the images that win its toss."""
     for name in transforms:
         chosen = torch.rand(len(images), 1, 1, 1, generator=generator) < CHANCES[name]
@@ -57,17 +66,20 @@ def auxiliary_queries(
     generator: Generator,
     mixing: str = "one",
 ) -> tuple[Tensor, Tensor]:
-    """Return `count` changed copies of the support images (S, 3, H, W), with their labels."""
-    sources = torch.randperm(len(support), generator=generator)[torch.arange(count) % len(support)]
+    """Return `count` changed copies of the supports (S, 3, H, W), with their labels."""
+    sources = torch.randperm(len(support), generator=generator)[
+        torch.arange(count) % len(support)
+    ]
     return MIXINGS[mixing](support[sources], transforms, generator), labels[sources]
 
 
 @dataclass(frozen=True)
 class FineTuning:
-    """How a metric method is tuned to one task. `blocks` counts back from the backbone's end.
+    """How a metric method is tuned to one task.
 
-    With `norm` "task", the tuned layers' batch norm takes its statistics from the supports and
-    their changed copies, and never from a real query. With "stored" it keeps those of training.
+    `blocks` counts back from the backbone's end. With `norm` "task", the tuned layers'
+    batch norm takes its statistics from the supports and their changed copies, and
+    never from a real query. With "stored" it keeps those of training.
     """
 
     transforms: tuple[str, ...]
@@ -92,21 +104,35 @@ class FineTuning:
             )
 
     def __call__(
-        self, method: Method, support: Tensor, labels: Tensor, ways: int, generator: Generator
+        self,
+        method: Method,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generator: Generator,
     ) -> Scorer:
-        """Tune a copy of `method` on one task's support images; return a scorer of images."""
+        """Tune a copy of `method` on one task's supports; return a scorer of images."""
         frozen, tuned = _cut(method, self.blocks)
-        optimizer = OPTIMIZERS[self.optimizer](tuned.parameters(), lr=self.lr, fused=True)
+        optimizer = OPTIMIZERS[self.optimizer](
+            tuned.parameters(), lr=self.lr, fused=True
+        )
 
         def auxiliary_scores(inputs: Tensor) -> Tensor:
-            features, queries = tuned.embed(inputs)[None].split([len(support), self.images], 1)
+            features, queries = tuned.embed(inputs)[None].split(
+                [len(support), self.images], 1
+            )
             return tuned.adapt(features, labels, ways)(queries)[0]
 
         tuned.train(self.norm == "task")
         for step in range(self.steps):
             if step == 0 or self.redraw:
                 new, truth = auxiliary_queries(
-                    support, labels, self.transforms, self.images, generator, self.mixing
+                    support,
+                    labels,
+                    self.transforms,
+                    self.images,
+                    generator,
+                    self.mixing,
                 )
                 with torch.no_grad():
                     inputs = frozen(torch.cat([support, new]))
@@ -115,7 +141,8 @@ class FineTuning:
             optimizer.step()
             optimizer.zero_grad()
         if self.norm == "task" and self.steps:
-            # Store the final weights' statistics, so that each query is then scored alone.
+            # Store the final weights' statistics, so that each query is then scored
+            # alone.
             for norm in batch_norms(tuned):
                 norm.momentum = 1.0
             auxiliary_scores(inputs)
@@ -127,8 +154,11 @@ class FineTuning:
 def _cut(method: Method, blocks: int) -> tuple[nn.Module, Method]:
     """Return the backbone's untouched front, and a copy of the rest of the method."""
     layers = list(method.backbone.children())
-    learning = [number for number, layer in enumerate(layers) if list(layer.parameters())]
-    cut, kind = learning[-min(blocks, len(learning))], type(method.backbone)
+    learning = [
+        number for number, layer in enumerate(layers) if list(layer.parameters())
+    ]
+    cut = learning[-min(blocks, len(learning))]
+    kind = type(method.backbone)
     # The memo puts the tail in the backbone's place, so that the front is not copied.
     tail = kind(*copy.deepcopy(layers[cut:]))
     return kind(*layers[:cut]), copy.deepcopy(method, {id(method.backbone): tail})

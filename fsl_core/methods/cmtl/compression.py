@@ -1,42 +1,23 @@
-"""CMTL's transfer branch, and the self-compression loss of Wang, Liu, Ye and Yu (2020)."""
+"""CMTL's transfer branch, with the loss of Wang, Liu, Ye and Yu (2020)."""
 
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
+from ...distances import cosines
 from ...errors import choose
-from ...losses import Terms, classification
+from ...losses import PULLS, Terms, classification, compressed_cosines
 from ...samplers import Batch
 from ..base import Scorer
 from ..baseline import linear_head
-from ..baseline_plus import BaselinePlus, cosines
+from ..baseline_plus import BaselinePlus
 
-# How far each class vector is moved towards the true class's, from the gap between their cosines.
-PULLS = {
-    "compression": lambda gap: 3 * gap.abs().detach(),
-    "constant": lambda gap: gap.new_ones(gap.shape),
-    "softmax": lambda gap: gap.new_zeros(gap.shape),
-}
 # The paper's "traditional softmax" may also mean an ordinary linear classifier.
 LOSSES = (*PULLS, "linear")
 
 
-def compressed_cosines(weights: Tensor, features: Tensor, labels: Tensor, loss: str) -> Tensor:
-    """Return each feature's cosine with normalise(w_c + a_c w_y), where y is its true class.
-
-    Shapes: weights (..., ways, D), features (..., B, D) and labels (..., B) give (..., B, ways).
-    """
-    true_class = F.one_hot(labels, weights.shape[-2]).to(features.dtype)
-    s = cosines(weights, features)
-    s_y = (s * true_class).sum(-1, keepdim=True)
-    w_dot_w_y = true_class @ cosines(weights, weights)
-    a = PULLS[loss](s_y - s)
-    return (s + a * s_y) / (1 + a**2 + 2 * a * w_dot_w_y).clamp_min(1e-12).sqrt()
-
-
 class TransferBranch(BaselinePlus):
-    """Baseline++ with a choice of loss for pre-training and for each task's head (BL-SSL)."""
+    """Baseline++ with a choice of loss for pre-training and for the head (BL-SSL)."""
 
     replayable = True
 
@@ -55,11 +36,13 @@ class TransferBranch(BaselinePlus):
         super().__init__(classes, image_size, backbone, scale, head_epochs, head_start)
         for loss in (pretrain_loss, head_loss):
             choose("loss", loss, dict.fromkeys(LOSSES))
-        self.pretrain_loss, self.head_loss = pretrain_loss, head_loss
+        self.pretrain_loss = pretrain_loss
+        self.head_loss = head_loss
         self.prediction_scale = prediction_scale
 
     def loss(self, batch: Batch) -> Terms:
-        w, features = self.class_vectors, self.embed(batch.images)
+        w = self.class_vectors
+        features = self.embed(batch.images)
         if self.pretrain_loss == "linear":
             logits = features @ w.T
         else:
@@ -73,7 +56,11 @@ class TransferBranch(BaselinePlus):
         return 30 * compressed_cosines(weights, features, labels, self.head_loss)
 
     def adapt(
-        self, support: Tensor, labels: Tensor, ways: int, generators: Sequence[Generator] = ()
+        self,
+        support: Tensor,
+        labels: Tensor,
+        ways: int,
+        generators: Sequence[Generator] = (),
     ) -> Scorer:
         if self.head_loss == "linear":
             return linear_head(support, labels, ways, generators, self.head_epochs)

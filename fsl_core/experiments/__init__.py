@@ -1,0 +1,1 @@
+"""The runs that the book reports, and the command that makes them."""

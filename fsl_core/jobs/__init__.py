@@ -1,0 +1,1 @@
+"""Training and testing that can be stopped, resumed and shared among processes."""

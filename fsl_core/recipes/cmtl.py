@@ -1,0 +1,61 @@
+"""CMTL's settings at each scale.
+
+`fast` gives what it changes in the settings of `quick` and `standard`, which are in
+scales.py. `paper` gives its paper's training, as the chapter explains.
+"""
+
+from .scales import Settings
+from .shared import AUGMENTATION, FULL_SIZE, ONE_SPLIT, epoch_steps, protocol
+
+TARGETS = ("eurosat", "cropdisease", "isic", "chestx")
+# What CMTL and its controls share at the `standard` scale.
+SMALL_RESNET: Settings = {
+    "backbone": "resnet10-small",
+    "image_size": 64,
+    "early_sizes": (),
+    "class_loss": 0,
+    "muon_lr": 0.05,
+    "muon_decay": 0.05,
+    "validations": 5,
+    "val_episodes": 100,
+    "test_episodes": 100,
+}
+
+
+def fast(data: str, scale: str) -> Settings:
+    # Tuning the last block on one draw of copies lets each task run the rest of the
+    # network once.
+    tuning = {"tune_blocks": 1, "redraw": False}
+    both = FULL_SIZE | ONE_SPLIT | tuning | {"transfer.batch_size": 64, "test_ways": 5}
+    if scale == "quick":
+        metric: Settings = {
+            "metric.ways": 5,
+            "metric.shots": 1,
+            "metric.steps": 300,
+            "graph_width": 24,
+        }
+        test = {"targets": "digits", "test_episodes": 40, "validations": 4}
+        return both | metric | test | {"backbone": "conv4"}
+    # The metric branch starts from the transfer branch's backbone, which it should only
+    # adjust.
+    metric = {
+        "metric.ways": 5,
+        "metric.shots": 3,
+        "metric.queries": 5,
+        "metric.muon_lr": 0.005,
+    }
+    lengths = {"transfer.steps": 4000, "metric.steps": 2000, "targets": "eurosat"}
+    return both | metric | lengths | SMALL_RESNET | {"temperature": 512 / 8}
+
+
+def paper(data: str, shots: int) -> Settings:
+    return protocol(data, shots, 40_000) | {
+        "image_size": 224,
+        "augment": AUGMENTATION,
+        "transfer.batch_size": 64,
+        "transfer.optimizer": "sgd",
+        "transfer.lr": 0.01,
+        "transfer.steps": epoch_steps(data, epochs=400, batch_size=64),
+        "test_episodes": 2000,
+        "targets": TARGETS,
+    }

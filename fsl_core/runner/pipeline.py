@@ -1,0 +1,361 @@
+"""Carry out a recipe from its data to its record."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..data import DATA_SETS, load
+from ..data.sources import describe_layout
+from ..data.splits import SPLITS
+from ..errors import FewShotError, OutOfTime, choose
+from ..imageset import ImageSet
+from ..jobs.checkpoint import require_same_run
+from ..jobs.evaluator import Evaluator
+from ..jobs.training import OnValidation, train
+from ..methods import Method
+from ..methods.pretraining import Pretraining
+from ..recipes import Recipe, carry_on, follows_paper, own_code
+from ..recipes.options import arguments
+from ..recipes.recipe import PRETRAIN
+from ..recipes.suited import suited
+from ..samplers import EpisodeSampler
+from ..system import provenance
+from ..system.devices import describe, pick_device
+from ..training.phase import first_blocks
+from ..training.progress import Progress
+from ..training.stage import Stage
+from . import seen, warm_start
+from .diagnostics import DIAGNOSTICS, TrainedRun, diagnose, operations
+from .folder import RunFolder, stored_config
+from .records import FORMAT, Record, as_trained, find_record, without_classes
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained method, on the CPU, with its record."""
+
+    method: Method
+    record: Record
+
+
+def run(
+    recipe: Recipe,
+    out: str | Path | None = None,
+    *,
+    kind: type[Method] | None = None,
+    on_validation: OnValidation = lambda stage, point: None,
+    shared: Path | None = None,
+    time_limit: float = math.inf,
+    device: str | torch.device | None = None,
+    compile: bool = False,
+    graphs: bool = True,
+    save_gap: float = 0.0,
+    log: Callable[[str], None] = lambda message: None,
+) -> Run:
+    """Train and test a recipe.
+
+    With `out`, save there, and resume or reload the same run. `kind` is a subclass to
+    train in place of the recipe's method. After `time_limit` seconds the run is saved
+    and `OutOfTime` is raised. Saved runs that are given one `shared` folder train a
+    stage that they have in common only once. `on_validation`, `graphs` and `save_gap`
+    are `train`'s.
+    """
+    deadline = time.monotonic() + time_limit
+    device = pick_device(device)
+    # Read now, since the checkout may move on during a long run.
+    commit = provenance.commit()
+    # Another run's weights are only this one's if the same code made them on the same
+    # hardware.
+    maker = (
+        [provenance.source_digest(), provenance.versions(), describe(device)]
+        if shared
+        else []
+    )
+    recipe = suited(recipe.with_method(kind) if kind else recipe)
+    config = recipe.public().to_json()
+    if out:
+        recipe, config = _as_stored(recipe, Path(out), log)
+    recipe.require_within_limits()
+    source = find_record(recipe.init) if recipe.init else None
+    size = recipe.image_size
+    for found in filter(None, map(describe_layout, [recipe.data, *recipe.targets])):
+        log(found)
+    # A folder that version 0.1 began holds a run on the images as that version took
+    # them.
+    as_released = "init" not in config
+    sets = {
+        s: load(recipe.data, s, size, deadline, keep_twins=as_released) for s in SPLITS
+    }
+    known, files = _seen(sets, source)
+    by_pixels = known[:0] if as_released else known
+    if recipe.data not in DATA_SETS and not as_released:
+        sets["test"] = _unseen(sets["test"], known, "", log)
+    targets = []
+    for name in recipe.targets:
+        target = load(name, "unseen", size, deadline, keep_twins=as_released)
+        target = target if as_released else as_trained(recipe, target)
+        targets.append(_unseen(target, by_pixels, files, log))
+    tested = (
+        targets
+        if targets and recipe.test_split == "test"
+        else [sets[recipe.test_split]]
+    )
+    classes = len(sets["train"].class_names)
+    method = recipe.build(classes)
+    _check(recipe, method, sets, tested)
+    data: dict[str, Any] = {"name": sets["train"].name} | {
+        split: _summary(sets[split]) for split in SPLITS
+    }
+    data["targets"] = {target.name: _summary(target) for target in targets}
+    if source:
+        warm_start.require_unseen(source, tested)
+        warm_start.copy_backbone(source, method, recipe.own.values())
+        data["init"] = warm_start.summary(source)
+    identity = {"config": config, "data": data}
+
+    folder = RunFolder(Path(out), identity, shared) if out else None
+    with folder.locked() if folder else nullcontext():
+        if folder and (finished := folder.finished()):
+            log(f"{out} already holds this run.")
+            finished = replace(finished, own=recipe.own)
+            return Run(finished.load_method(), finished)
+        stages: dict[str, dict[str, Any]] = {}
+        for stage in recipe.stages:
+            if (part := trained_part(method, stage.name, classes, size)) is None:
+                continue
+            log(
+                f"Training {type(part).__name__} for {stage.steps} steps on "
+                f"{describe(device)}."
+            )
+            method.begin_stage(stage.name)
+            origin = [data["train"], data["val"], data.get("init"), maker]
+            training = recipe.training_until(stage) | {"from": origin}
+            with (
+                folder.stage(stage.name, training)
+                if folder
+                else nullcontext() as checkpoint,
+                _counting_later_stages(recipe, stage),
+            ):
+                progress = train(
+                    part,
+                    sets["train"],
+                    sets["val"],
+                    stage,
+                    validation=recipe.validation,
+                    seed=recipe.seed,
+                    on_validation=on_validation,
+                    checkpoint=checkpoint,
+                    identity=identity,
+                    deadline=deadline,
+                    device=device,
+                    compile=compile,
+                    untrained=not (source or stages),
+                    graphs=graphs,
+                    save_gap=save_gap,
+                    log=log,
+                )
+            stages[stage.name] = _stage_summary(
+                progress, operations(part, sets["train"], stage, device)
+            )
+        tests = folder.tests if folder else None
+        results = []
+        for images in tested:
+            evaluator = Evaluator(method, images, device)
+            for protocol in recipe.tests_on(images):
+                variants = evaluator.variants(
+                    protocol, tests, deadline, save_gap=save_gap
+                )
+                results += [result.to_json() for result in variants.values()]
+        trained = TrainedRun(
+            recipe,
+            method,
+            sets["train"],
+            sets["val"],
+            tested[0],
+            device,
+            tests,
+            deadline,
+        )
+        fields = {
+            "format": FORMAT,
+            "method": recipe.method.removeprefix(own_code.PREFIX),
+            "scale": _scale(recipe, sets, targets),
+            "seed": recipe.seed,
+            "device": describe(device),
+            **_totals(stages.values()),
+            "parameters": sum(parameter.numel() for parameter in method.parameters()),
+            "stages": stages,
+            "config": identity["config"],
+            "data": data | {"seen_classes": files},
+            "versions": provenance.versions(),
+            "commit": commit,
+            "results": results,
+            "diagnostics": diagnose(trained),
+        }
+        record = (
+            folder.finish(fields, method, known)
+            if folder
+            else Record(fields, known=known)
+        )
+        return Run(method.eval(), replace(record, own=recipe.own))
+
+
+def _seen(sets: dict[str, ImageSet], source: Record | None) -> tuple[np.ndarray, str]:
+    """Return the image fingerprints and file digests of what this run and its source
+    train on.
+    """
+    known = seen.fingerprints(sets["train"], sets["val"])
+    inherited = ""
+    if source:
+        known = np.union1d(known, source.known_images())
+        inherited = source["data"]["seen_classes"]
+    return known, seen.lowest_digests(sets["train"], sets["val"], inherited=inherited)
+
+
+def _unseen(
+    data: ImageSet, known: np.ndarray, files: str, log: Callable[[str], None]
+) -> ImageSet:
+    """Leave out the test classes that share images with training or validation."""
+    kept = without_classes(data, known, files)
+    if not kept.class_names:
+        raise FewShotError(
+            f"Every test class of {data.name} has images that are also in a training "
+            "or validation class, which would flatter the result. Keep each class in "
+            "one place."
+        )
+    if left_out := sorted(set(data.class_names) - set(kept.class_names)):
+        log(
+            "Left out of the test, for sharing images with training: "
+            f"{', '.join(left_out)}."
+        )
+    return kept
+
+
+def _as_stored(
+    recipe: Recipe, out: Path, log: Callable[[str], None]
+) -> tuple[Recipe, dict[str, Any]]:
+    """Return the recipe to run in `out` and its stored form, or refuse another run's
+    folder.
+    """
+    config = stored_config(out)
+    if config is None:
+        return recipe, recipe.public().to_json()
+    stored = Recipe.from_json(config)
+    # Format 1 lacks "init". Its defaults were not today's, so the same command means
+    # its recipe.
+    if "init" not in config:
+        log(
+            f"{out} was begun by version 0.1, so it keeps the settings that are "
+            "stored there."
+        )
+        recipe = carry_on(recipe, stored)
+    names = [[stage.name for stage in each.stages] for each in (stored, recipe)]
+    require_same_run(
+        out,
+        {"stages": names[0], "config": stored.to_json()},
+        {"stages": names[1], "config": recipe.public().to_json()},
+    )
+    return recipe, config
+
+
+def trained_part(
+    method: Method, stage: str, classes: int, image_size: int
+) -> Method | None:
+    """Return what a stage trains, or None to skip it."""
+    if stage == PRETRAIN:
+        return Pretraining(method.feature_extractor(), classes, image_size)
+    return method.stage(stage)
+
+
+@contextmanager
+def _counting_later_stages(recipe: Recipe, stage: Stage) -> Iterator[None]:
+    """Have a stop in `stage` say how many steps of the whole recipe are left."""
+    try:
+        yield
+    except OutOfTime as stop:
+        stop.steps_left += sum(
+            s.steps for s in recipe.stages[recipe.stages.index(stage) + 1 :]
+        )
+        raise
+
+
+def _check(
+    recipe: Recipe, method: Method, sets: dict[str, ImageSet], tested: list[ImageSet]
+) -> None:
+    """Fail before any training if an episode that the run will need cannot be had."""
+    for name in recipe.diagnostics:
+        choose("diagnostic", name, DIAGNOSTICS)
+    for stage in recipe.stages:
+        first_blocks(method, len(stage.freeze_blocks))
+        shrunk = min(stage.early_sizes, default=math.inf) < recipe.image_size
+        # Pre-training sees only the convolutions, which take any size.
+        if shrunk and stage.name != PRETRAIN and "image_size" in arguments(recipe.kind):
+            raise FewShotError(
+                f"{recipe.method} is built for one image size. Pass --early-sizes none."
+            )
+    _require_size_fits(method, recipe.image_size)
+    tests = [(data, protocol) for data in tested for protocol in recipe.tests_on(data)]
+    flags = "--ways, --shots, --queries, --batch-size"
+    try:
+        for stage in recipe.stages:
+            stage.sampler(sets["train"], recipe.seed)
+        flags = "--test-ways, --test-shots, --test-queries"
+        for data, protocol in [(sets["val"], recipe.validation), *tests]:
+            EpisodeSampler(data, protocol.ways, protocol.shots, protocol.queries)
+            method.require_ways(protocol.ways)
+    except FewShotError as error:
+        raise FewShotError(f"{error} The flags are {flags}.") from None
+
+
+def _require_size_fits(method: Method, size: int) -> None:
+    try:
+        with torch.no_grad():
+            copy.deepcopy(method).eval().embed(torch.zeros(1, 3, size, size))
+    except RuntimeError as error:
+        raise FewShotError(
+            f"{type(method).__name__} cannot embed an image of 3 x {size} x {size} "
+            f"({error}). If its network needs another size, pass --image-size."
+        ) from error
+
+
+def _summary(data: ImageSet) -> dict[str, Any]:
+    return {"classes": len(data.class_names), "images": len(data), "hash": data.hash}
+
+
+def _scale(recipe: Recipe, sets: dict[str, ImageSet], targets: list[ImageSet]) -> str:
+    # Enlarging adds no detail. A target's own size, such as EuroSAT's 64 pixels, is not
+    # at issue.
+    whole = (
+        all(data.complete for data in [*sets.values(), *targets])
+        and not sets["train"].enlarged
+    )
+    short = recipe.scale == "paper" and not (whole and follows_paper(recipe))
+    return "reduced" if short else recipe.scale
+
+
+def _stage_summary(progress: Progress, operations_per_step: int) -> dict[str, Any]:
+    return {
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "seconds": round(progress.seconds, 1),
+        "operations_per_step": operations_per_step,
+        "curve": progress.curve,
+    }
+
+
+def _totals(stages: Collection[dict[str, Any]]) -> dict[str, float]:
+    steps = sum(stage["steps"] for stage in stages)
+    work = sum(stage["steps"] * stage["operations_per_step"] for stage in stages)
+    return {
+        "steps": steps,
+        "train_seconds": round(sum(stage["seconds"] for stage in stages), 1),
+        "operations_per_step": work // max(steps, 1),
+    }

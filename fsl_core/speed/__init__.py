@@ -1,0 +1,1 @@
+"""Ways to take the same training step sooner. None of them changes a method."""

@@ -1,0 +1,1 @@
+"""The machine: devices, files, processes, and which code is running."""
