@@ -129,7 +129,7 @@ CHOICES: dict[str, Model] = {
             "fan",
             _FAN_TRIAL | MAIN["fan-control"][1] | {"train.muon_lr": lr},
         )
-        for lr in (0.005, 0.02, 0.08)
+        for lr in (0.001, 0.005, 0.02)
     },
     **{f"wpnet-lambda-{w}": ("wpnet", {"triplet_weight": w}) for w in (0.01, 0.1, 1)},
 }
@@ -216,6 +216,8 @@ _WIDE = {"width": 64, "plain_width": 64, "steps": 6000, "muon_decay": 0.05}
 _TWO_POOLS = {
     "pools": 2,
     "neighbours": 1,
+    "cosine_scale": 30,
+    "splits": 1,
     "steps": 5000,
     "muon_decay": 0.05,
     "test_episodes": 600,

@@ -5,7 +5,10 @@ scales.py. `paper` gives its paper's training, as the chapter explains.
 """
 
 from .scales import Settings, shared_settings
-from .shared import FULL_SIZE, is_small, pretraining, protocol, shared_steps
+from .shared import FULL_SIZE, is_small, pretraining, protocol
+
+# On miniImageNet, these do about the work of ProtoNet's run.
+MOST_STEPS = 8000
 
 
 def fast(data: str, scale: str) -> Settings:
@@ -19,16 +22,20 @@ def fast(data: str, scale: str) -> Settings:
         # time.
         return settings | {"optimizer": "adam"}
     # The ResNet learns slowly from a plain distance, so most of its steps are
-    # pre-training.
-    steps = shared_steps(data, scale)
-    batch = shared_settings(data, scale)["ways"] * 6
+    # pre-training. That sees only the convolutions, which take any image size.
+    shared = shared_settings(data, scale)
+    steps = min(shared["steps"], MOST_STEPS)
     return settings | {
         "stem_stride": 1 if is_small(data, scale) else 2,
-        "pretrain.steps": steps * 4 // 5,
-        "pretrain.batch_size": min(batch, 128),
+        "class_loss": 0,
+        "muon_decay": 0.05,
+        "pretrain.steps": steps * 9 // 10,
+        "pretrain.batch_size": min(shared["ways"] * 6, 128),
+        "pretrain.early_sizes": shared.get("early_sizes", ()),
+        "pretrain.muon_lr": 0.05,
         "pretrain.lr": 0.01,
-        "train.steps": steps // 5,
-        "train.muon_lr": 0.02,
+        "train.steps": steps // 10,
+        "train.muon_lr": 0.005,
         "train.lr": 1e-3,
     }
 
@@ -43,10 +50,4 @@ def paper(data: str, shots: int) -> Settings:
         "test_episodes": 2500,
         "diagnostics": "ra",
     }
-    # The feature path ends in a linear layer, whose output SGD at 0.1 blows up.
-    adam = {
-        "pretrain.optimizer": "adam",
-        "pretrain.lr": 1e-3,
-        "pretrain.weight_decay": 1e-4,
-    }
-    return protocol(data, shots, 20_000) | own | pretraining(data) | adam
+    return protocol(data, shots, 20_000) | own | pretraining(data)

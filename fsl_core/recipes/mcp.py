@@ -5,13 +5,17 @@ scales.py. `paper` gives its paper's training, as the chapter explains.
 """
 
 from .scales import Settings
-from .shared import AUGMENTATION, ONE_SPLIT, protocol
+from .shared import AUGMENTATION, ONE_SPLIT, is_small, protocol
 
 
 def fast(data: str, scale: str) -> Settings:
-    # Matching costs the square of the number of descriptors, so a third pool saves 94%
-    # of it.
-    return ONE_SPLIT | {"pools": 3}
+    # Matching costs the square of the number of descriptors, so we pool more often
+    # than the paper's likely twice, down to a map of 4 x 4 or 5 x 5.
+    if is_small(data, scale):
+        return ONE_SPLIT | {"pools": 3}
+    # With few neighbours, five supports are little better than the best one of them.
+    matching = {"pools": 4, "neighbours": 10, "cosine_scale": 40}
+    return matching | {"splits": 3, "one_shot_splits": 0}
 
 
 def paper(data: str, shots: int) -> Settings:

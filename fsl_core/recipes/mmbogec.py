@@ -12,12 +12,10 @@ def fast(data: str, scale: str) -> Settings:
     if scale == "quick":
         return {"width": 8} | temperature(data, scale)
     settings = {"width": 16} | temperature(data, scale, channels=128)
-    # A step costs four of ProtoNet's.
-    return (
-        settings
-        if data == "cifar-fs"
-        else settings | {"steps": shared_steps(data, scale) // 2}
-    )
+    if data != "cifar-fs":
+        # A step costs four of ProtoNet's.
+        settings["steps"] = shared_steps(data, scale) // 2
+    return settings
 
 
 def paper(data: str, shots: int) -> Settings:
