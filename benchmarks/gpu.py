@@ -19,9 +19,10 @@ from fsl_core.recipes.catalogue import CATALOGUE
 from fsl_core.runner.pipeline import trained_part
 from fsl_core.speed.feed import feed
 from fsl_core.speed.precision import on_device
+from fsl_core.speed.trainer import FastTrainer
 from fsl_core.system.devices import describe
 from fsl_core.system.provenance import commit, versions
-from fsl_core.training.step import WARM_UP_STEPS, FastTrainer
+from fsl_core.training.step import WARM_UP_STEPS
 
 GPU = torch.device("cuda")
 # What is left of 16 GB beside CUDA's own needs and the training images.

@@ -33,15 +33,16 @@ def aggregation_error(bias: Tensor, offsets: Tensor, summed: bool = False) -> Te
 
 
 def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) -> Tensor:
-    """WPNet's term: the mean over all (query, classmate, other support).
+    """WPNet's term: a query should be `margin` nearer its own class than another.
 
-    `distances` (..., Q, S) are squared; `same` (Q, S) marks the supports of each
-    query's class.
+    `distances` (..., Q, S) are squared, and `same` (Q, S) marks each query's own
+    class. With `hinge`, a triplet that already has that margin costs nothing.
     """
     violation = distances[..., :, None] - distances[..., None, :] + margin
     is_triplet = same[:, :, None] & ~same[:, None, :]
     if hinge:
         violation = violation.relu()
+    # The mean over the true triplets alone.
     return (violation * is_triplet).mean() / is_triplet.to(violation).mean()
 
 

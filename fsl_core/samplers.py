@@ -15,6 +15,7 @@ from torch import Tensor
 from .errors import FewShotError
 from .imageset import ImageSet, as_input, require_image_set
 
+# Each use of random numbers has a stream of its own.
 EPISODES, BATCHES, AUGMENTATION, TASKS, DIAGNOSTICS, QUERY_ORDER = range(6)
 
 

@@ -162,7 +162,7 @@ def test_a_link_and_a_pipe_stay_what_they_are(fsl):
 def test_the_next_write_clears_what_a_kill_left_but_not_what_is_in_use(tmp_path):
     code = f"""
 import os, pathlib
-from fsl_core.storage import atomic
+from fsl_core.system.storage import atomic
 with atomic(pathlib.Path({str(tmp_path / "a")!r})) as scratch:
     scratch.write_text("half")
     os.kill(os.getpid(), 9)

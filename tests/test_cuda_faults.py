@@ -21,8 +21,8 @@ from fsl_core.jobs import training
 from fsl_core.methods import METHODS, ProtoNet, maml
 from fsl_core.runner import diagnostics, pipeline
 from fsl_core.speed import graph, precision
+from fsl_core.speed.trainer import FastTrainer
 from fsl_core.system import cuda, devices
-from fsl_core.training import step
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
 
@@ -44,7 +44,7 @@ def test_training_survives_an_overflow_in_its_first_step(optimizer, monkeypatch)
         torch, "empty_like", lambda like: torch.full_like(like, torch.nan)
     )
     method, data = ProtoNet(), noise_set([4] * 5)
-    stepper = step.FastTrainer(
+    stepper = FastTrainer(
         method, Stage(3, shots=1, queries=1, optimizer=optimizer), data
     )
     batch = data.images[:10], data.labels[:10], torch.zeros(0, 10, 6)
@@ -88,7 +88,7 @@ def test_a_failed_capture_changes_nothing(monkeypatch):
     recipe, said = tiny_recipe("protonet", freeze_blocks=()), []
     expected = run(recipe, device="cpu")
 
-    class WithGraphs(step.FastTrainer):
+    class WithGraphs(FastTrainer):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self._use_graph = True

@@ -32,8 +32,8 @@ from fsl_core.augment import NOISE_WIDTH, erase, resized_crop, shuffle
 from fsl_core.backbones import conv4
 from fsl_core.methods import METHODS, ProtoNet
 from fsl_core.runner.diagnostics import operations
+from fsl_core.speed.trainer import FastTrainer
 from fsl_core.training.objective import Objective
-from fsl_core.training.step import FastTrainer
 
 CPU = torch.device("cpu")
 small = st.integers(1, 4)
@@ -140,8 +140,8 @@ def test_what_is_frozen_stops_changing_and_nothing_else_does(setting, frozen):
     )
     halfway = ProtoNet(conv4(8))
     whole = copy.deepcopy(halfway)
-    fit(halfway, replace(stage, steps=2))
-    fit(whole, replace(stage, **setting))
+    fit(halfway, replace(stage, steps=2), untrained=True)
+    fit(whole, replace(stage, **setting), untrained=True)
     for name, tensor in whole.state_dict().items():
         assert torch.equal(tensor, halfway.state_dict()[name]) == frozen(name), name
     assert all(parameter.requires_grad for parameter in whole.parameters())

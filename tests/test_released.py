@@ -144,6 +144,7 @@ def test_a_checkpoint_of_train_that_lacks_a_setting_had_its_default(tmp_path):
     train(ProtoNet(), *sets, Stage(**shape), checkpoint=path)
     tensors, info = load_tensors(path, "")
     del info["run"]["stage"]["splits"]
+    del info["run"]["first_weights"], info["run"]["first_loss"], info["run"]["code"]
     save_tensors(path, tensors, info | {"format": 1})
     assert train(ProtoNet(), *sets, Stage(**shape), checkpoint=path).finished
     with pytest.raises(FewShotError, match="splits is 1, not 2"):

@@ -59,7 +59,8 @@ def test_stopping_after_every_step_changes_nothing(tmp_path, optimizer):
         return method, fit(method, stage, checkpoint=tmp_path / "state", deadline=0)
 
     (method, progress), stops = until_done(attempt)
-    assert stops == STAGE.steps - 1
+    # It stops after validating the first weights, and after every step but the last.
+    assert stops == STAGE.steps
     assert progress.curve == expected.curve
     assert same_weights(method, unbroken)
 
@@ -91,7 +92,7 @@ def test_the_best_weights_are_kept_and_patience_ends_the_run():
         small(GetsWorse),
         replace(STAGE, steps=100, validations=10, patience=2),
     )
-    progress = fit(method, stage)
+    progress = fit(method, stage, untrained=True)
     accuracies = [point["val_accuracy"] for point in progress.curve]
     assert progress.step == progress.best_step + 20 < 100
     assert accuracies[-1] < max(accuracies)

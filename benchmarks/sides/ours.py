@@ -15,8 +15,8 @@ from fsl_core.methods import ProtoNet
 from fsl_core.runner.diagnostics import operations
 from fsl_core.speed.feed import feed
 from fsl_core.speed.precision import on_device
+from fsl_core.speed.trainer import FastTrainer
 from fsl_core.system.devices import keep_freed_memory
-from fsl_core.training.step import FastTrainer
 
 job, CPU = json.loads(sys.argv[1]), torch.device("cpu")
 

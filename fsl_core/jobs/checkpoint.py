@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..errors import FewShotError
+from ..speed.trainer import FastTrainer
 from ..system.cuda import random_state, set_random_state
 from ..system.storage import load_tensors, save_tensors
 from ..training.progress import Progress
 from ..training.stage import Stage
-from ..training.step import FastTrainer
 
 FORMAT = 2
 REMEDY = "Restore it from a copy, or delete it to train again from the start."

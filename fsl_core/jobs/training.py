@@ -21,11 +21,11 @@ from ..results import Protocol, Result
 from ..samplers import EpisodeSampler
 from ..speed.feed import feed
 from ..speed.precision import on_device
+from ..speed.trainer import FastTrainer
 from ..system.cuda import seeded
 from ..system.devices import pick_device
 from ..training.progress import Point, Progress
 from ..training.stage import Stage
-from ..training.step import FastTrainer
 from .checkpoint import load_checkpoint, save_checkpoint
 from .evaluator import Evaluator
 from .identity import identified

@@ -21,7 +21,13 @@ def unchanged(data: str, scale: str) -> Settings:
 def closer_look(data: str, shots: int) -> Settings:
     """The one protocol under which Chen et al. 2019 train the episodic baselines."""
     steps = 60_000 if shots == 1 else 40_000
-    return protocol(data, shots, steps) | {"queries": 16, "augment": AUGMENTATION}
+    return protocol(data, shots) | {
+        "steps": steps,
+        "optimizer": "adam",
+        "lr": 1e-3,
+        "queries": 16,
+        "augment": AUGMENTATION,
+    }
 
 
 def _whole_tasks(data: str, scale: str) -> Settings:

@@ -32,13 +32,15 @@ class Entry:
 
 
 CATALOGUE = {
-    "protonet": Entry(protonet.fast, protonet.paper, ("omniglot", *MINI)),
-    "fan": Entry(fan.fast, fan.paper, (*MINI, "cifar-fs", "cub", "caltech256")),
-    "wpnet": Entry(wpnet.fast, wpnet.paper, (*MINI, "cub")),
-    "mmbogec": Entry(mmbogec.fast, mmbogec.paper, (*MINI, "omniglot")),
-    "mcp": Entry(mcp.fast, mcp.paper, (*MINI, "tieredimagenet")),
+    "protonet": Entry(protonet.quick_or_standard, protonet.paper, ("omniglot", *MINI)),
+    "fan": Entry(
+        fan.quick_or_standard, fan.paper, (*MINI, "cifar-fs", "cub", "caltech256")
+    ),
+    "wpnet": Entry(wpnet.quick_or_standard, wpnet.paper, (*MINI, "cub")),
+    "mmbogec": Entry(mmbogec.quick_or_standard, mmbogec.paper, (*MINI, "omniglot")),
+    "mcp": Entry(mcp.quick_or_standard, mcp.paper, (*MINI, "tieredimagenet")),
     "cmtl": Entry(
-        cmtl.fast,
+        cmtl.quick_or_standard,
         cmtl.paper,
         MINI,
         (Stage(1, name="transfer"), Stage(1, name="metric")),
@@ -49,7 +51,7 @@ CATALOGUE = {
     "baseline": Entry(baselines.transfer, baselines.transfer_paper, (*MINI, "cub")),
     "baseline++": Entry(baselines.transfer, baselines.transfer_paper, (*MINI, "cub")),
     "simpleshot": Entry(baselines.transfer, baselines.transfer_paper),
-    "dn4": Entry(mcp.fast, mcp.paper),
+    "dn4": Entry(mcp.quick_or_standard, mcp.paper),
     "gnn": Entry(baselines.gnn, baselines.closer_look),
     "blend": Entry(baselines.unchanged, baselines.closer_look),
     "pretrained": Entry(baselines.unchanged, lambda data, shots: {}, stages=()),

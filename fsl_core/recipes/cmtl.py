@@ -1,7 +1,7 @@
 """CMTL's settings at each scale.
 
-`fast` gives what it changes in the settings of `quick` and `standard`, which are in
-scales.py. `paper` gives its paper's training, as the chapter explains.
+Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
+and change only what is here. `fsl list cmtl --scale SCALE` prints them all.
 """
 
 from .scales import Settings
@@ -22,7 +22,7 @@ SMALL_RESNET: Settings = {
 }
 
 
-def fast(data: str, scale: str) -> Settings:
+def quick_or_standard(data: str, scale: str) -> Settings:
     # Tuning the last block on one draw of copies lets each task run the rest of the
     # network once.
     tuning = {"tune_blocks": 1, "redraw": False}
@@ -49,7 +49,10 @@ def fast(data: str, scale: str) -> Settings:
 
 
 def paper(data: str, shots: int) -> Settings:
-    return protocol(data, shots, 40_000) | {
+    return protocol(data, shots) | {
+        "steps": 40_000,
+        "optimizer": "adam",
+        "lr": 1e-3,
         "image_size": 224,
         "augment": AUGMENTATION,
         "transfer.batch_size": 64,

@@ -1,7 +1,7 @@
 """FAN's settings at each scale.
 
-`fast` gives what it changes in the settings of `quick` and `standard`, which are in
-scales.py. `paper` gives its paper's training, as the chapter explains.
+Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
+and change only what is here. `fsl list fan --scale SCALE` prints them all.
 """
 
 from .scales import Settings, shared_settings
@@ -11,7 +11,7 @@ from .shared import FULL_SIZE, is_small, pretraining, protocol
 MOST_STEPS = 8000
 
 
-def fast(data: str, scale: str) -> Settings:
+def quick_or_standard(data: str, scale: str) -> Settings:
     settings = FULL_SIZE | {
         "weight_decay": 1e-4,
         "freeze_blocks": (),
@@ -50,4 +50,9 @@ def paper(data: str, shots: int) -> Settings:
         "test_episodes": 2500,
         "diagnostics": "ra",
     }
-    return protocol(data, shots, 20_000) | own | pretraining(data)
+    return (
+        protocol(data, shots)
+        | {"steps": 20_000, "optimizer": "adam", "lr": 1e-3}
+        | own
+        | pretraining(data)
+    )

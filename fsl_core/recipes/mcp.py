@@ -1,14 +1,14 @@
-"""MCP's settings at each scale, which DN4 shares.
+"""MCP's settings at each scale.
 
-`fast` gives what it changes in the settings of `quick` and `standard`, which are in
-scales.py. `paper` gives its paper's training, as the chapter explains.
+Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
+and change only what is here. `fsl list mcp --scale SCALE` prints them all.
 """
 
 from .scales import Settings
 from .shared import AUGMENTATION, ONE_SPLIT, is_small, protocol
 
 
-def fast(data: str, scale: str) -> Settings:
+def quick_or_standard(data: str, scale: str) -> Settings:
     # Matching costs the square of the number of descriptors, so we pool more often
     # than the paper's likely twice, down to a map of 4 x 4 or 5 x 5.
     if is_small(data, scale):
@@ -22,7 +22,10 @@ def paper(data: str, shots: int) -> Settings:
     """The defaults of ADM's code, whose length and optimiser are MCP's."""
     tasks = 4
     epoch = 10_000 // tasks
-    return protocol(data, shots, 50 * epoch) | {
+    return protocol(data, shots) | {
+        "steps": 50 * epoch,
+        "optimizer": "adam",
+        "lr": 1e-3,
         "tasks": tasks,
         "adam_beta1": 0.5,
         "adam_beta2": 0.9,

@@ -1,17 +1,17 @@
 """MMBOGEC's settings at each scale.
 
-`fast` gives what it changes in the settings of `quick` and `standard`, which are in
-scales.py. `paper` gives its paper's training, as the chapter explains.
+Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
+and change only what is here. `fsl list mmbogec --scale SCALE` prints them all.
 """
 
 from .scales import Settings
-from .shared import protocol, shared_steps, temperature
+from .shared import protocol, scaled_distances, shared_steps
 
 
-def fast(data: str, scale: str) -> Settings:
+def quick_or_standard(data: str, scale: str) -> Settings:
     if scale == "quick":
-        return {"width": 8} | temperature(data, scale)
-    settings = {"width": 16} | temperature(data, scale, channels=128)
+        return {"width": 8} | scaled_distances(data, scale)
+    settings = {"width": 16} | scaled_distances(data, scale, channels=128)
     if data != "cifar-fs":
         # A step costs four of ProtoNet's.
         settings["steps"] = shared_steps(data, scale) // 2
@@ -20,4 +20,9 @@ def fast(data: str, scale: str) -> Settings:
 
 def paper(data: str, shots: int) -> Settings:
     stopping = {"validations": 40, "select_by": "loss", "patience": 4}
-    return protocol(data, shots, 40_000) | stopping | {"width": 64, "plain_width": 64}
+    return (
+        protocol(data, shots)
+        | {"steps": 40_000, "optimizer": "adam", "lr": 1e-3}
+        | stopping
+        | {"width": 64, "plain_width": 64}
+    )

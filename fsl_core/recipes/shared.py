@@ -22,7 +22,7 @@ def shared_steps(data: str, scale: str) -> int:
     return shared_settings(data, scale)["steps"]
 
 
-def temperature(data: str, scale: str, channels: int = 64) -> Settings:
+def scaled_distances(data: str, scale: str, channels: int = 64) -> Settings:
     """Squared distances grow with a feature's length, and short runs are slow to shrink
     them.
     """
@@ -30,12 +30,11 @@ def temperature(data: str, scale: str, channels: int = 64) -> Settings:
     return {"temperature": channels * (size // 16) ** 2 / 8}
 
 
-def protocol(data: str, shots: int, steps: int) -> Settings:
+def protocol(data: str, shots: int) -> Settings:
     """The papers train one model for each shot count, on episodes shaped like the
     test's.
     """
     settings = {
-        "steps": steps,
         "shots": shots,
         "test_shots": shots,
         "test_episodes": 600,

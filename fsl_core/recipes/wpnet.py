@@ -1,17 +1,28 @@
 """WPNet's settings at each scale.
 
-`fast` gives what it changes in the settings of `quick` and `standard`, which are in
-scales.py. `paper` gives its paper's training, as the chapter explains.
+Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
+and change only what is here. `fsl list wpnet --scale SCALE` prints them all.
 """
 
 from .scales import Settings
-from .shared import pretraining, protocol, temperature
+from .shared import pretraining, protocol, scaled_distances
+
+# The paper gives neither value, and its term has no hinge, and so no lower bound.
+TRIPLET: Settings = {"triplet_weight": 0.1, "margin": 10.0, "hinge": True}
 
 
-def fast(data: str, scale: str) -> Settings:
-    return temperature(data, scale)
+def quick_or_standard(data: str, scale: str) -> Settings:
+    """ProtoNet's Conv4 and training, so that ProtoNet is its control."""
+    return TRIPLET | scaled_distances(data, scale)
 
 
 def paper(data: str, shots: int) -> Settings:
-    # The ProtoNet that its margins imply is the usual pre-trained ResNet-12.
-    return protocol(data, shots, 20_000) | {"backbone": "resnet12"} | pretraining(data)
+    own = {
+        # The paper names no backbone. Its ProtoNet's accuracy fits a pre-trained one.
+        "backbone": "resnet12",
+        "steps": 20_000,
+        "ways": 5,
+        "optimizer": "adam",
+        "lr": 1e-3,
+    }
+    return protocol(data, shots) | pretraining(data) | TRIPLET | own

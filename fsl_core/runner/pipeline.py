@@ -9,12 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from ..data import DATA_SETS, load
-from ..data.sources import describe_layout
-from ..data.splits import SPLITS
 from ..errors import FewShotError, OutOfTime, choose
 from ..imageset import ImageSet
 from ..jobs.checkpoint import require_same_run
@@ -32,10 +28,11 @@ from ..system.devices import describe, pick_device
 from ..training.phase import first_blocks
 from ..training.progress import Progress
 from ..training.stage import Stage
-from . import seen, warm_start
+from . import warm_start
 from .diagnostics import DIAGNOSTICS, TrainedRun, diagnose, operations
 from .folder import RunFolder, stored_config
-from .records import FORMAT, Record, as_trained, find_record, without_classes
+from .inputs import load_inputs
+from .records import FORMAT, Record, find_record
 
 
 @dataclass(frozen=True)
@@ -86,37 +83,14 @@ def run(
     recipe.require_within_limits()
     source = find_record(recipe.init) if recipe.init else None
     size = recipe.image_size
-    for found in filter(None, map(describe_layout, [recipe.data, *recipe.targets])):
-        log(found)
-    # A folder that version 0.1 began holds a run on the images as that version took
-    # them.
-    as_released = "init" not in config
-    sets = {
-        s: load(recipe.data, s, size, deadline, keep_twins=as_released) for s in SPLITS
-    }
-    known, files = _seen(sets, source)
-    by_pixels = known[:0] if as_released else known
-    if recipe.data not in DATA_SETS and not as_released:
-        sets["test"] = _unseen(sets["test"], known, "", log)
-    targets = []
-    for name in recipe.targets:
-        target = load(name, "unseen", size, deadline, keep_twins=as_released)
-        target = target if as_released else as_trained(recipe, target)
-        targets.append(_unseen(target, by_pixels, files, log))
-    tested = (
-        targets
-        if targets and recipe.test_split == "test"
-        else [sets[recipe.test_split]]
-    )
+    # Format 1 lacks "init".
+    inputs = load_inputs(recipe, source, "init" not in config, deadline, log)
+    sets = inputs.sets
     classes = len(sets["train"].class_names)
     method = recipe.build(classes)
-    _check(recipe, method, sets, tested)
-    data: dict[str, Any] = {"name": sets["train"].name} | {
-        split: _summary(sets[split]) for split in SPLITS
-    }
-    data["targets"] = {target.name: _summary(target) for target in targets}
+    _check(recipe, method, sets, inputs.tested)
+    data = inputs.summary()
     if source:
-        warm_start.require_unseen(source, tested)
         warm_start.copy_backbone(source, method, recipe.own.values())
         data["init"] = warm_start.summary(source)
     identity = {"config": config, "data": data}
@@ -167,7 +141,7 @@ def run(
             )
         tests = folder.tests if folder else None
         results = []
-        for images in tested:
+        for images in inputs.tested:
             evaluator = Evaluator(method, images, device)
             for protocol in recipe.tests_on(images):
                 variants = evaluator.variants(
@@ -179,7 +153,7 @@ def run(
             method,
             sets["train"],
             sets["val"],
-            tested[0],
+            inputs.tested[0],
             device,
             tests,
             deadline,
@@ -187,56 +161,25 @@ def run(
         fields = {
             "format": FORMAT,
             "method": recipe.method.removeprefix(own_code.PREFIX),
-            "scale": _scale(recipe, sets, targets),
+            "scale": _scale(recipe, sets, inputs.targets),
             "seed": recipe.seed,
             "device": describe(device),
             **_totals(stages.values()),
             "parameters": sum(parameter.numel() for parameter in method.parameters()),
             "stages": stages,
             "config": identity["config"],
-            "data": data | {"seen_classes": files},
+            "data": data | {"seen_classes": inputs.seen_files},
             "versions": provenance.versions(),
             "commit": commit,
             "results": results,
             "diagnostics": diagnose(trained),
         }
         record = (
-            folder.finish(fields, method, known)
+            folder.finish(fields, method, inputs.seen_images)
             if folder
-            else Record(fields, known=known)
+            else Record(fields, known=inputs.seen_images)
         )
         return Run(method.eval(), replace(record, own=recipe.own))
-
-
-def _seen(sets: dict[str, ImageSet], source: Record | None) -> tuple[np.ndarray, str]:
-    """Return the image fingerprints and file digests of what this run and its source
-    train on.
-    """
-    known = seen.fingerprints(sets["train"], sets["val"])
-    inherited = ""
-    if source:
-        known = np.union1d(known, source.known_images())
-        inherited = source["data"]["seen_classes"]
-    return known, seen.lowest_digests(sets["train"], sets["val"], inherited=inherited)
-
-
-def _unseen(
-    data: ImageSet, known: np.ndarray, files: str, log: Callable[[str], None]
-) -> ImageSet:
-    """Leave out the test classes that share images with training or validation."""
-    kept = without_classes(data, known, files)
-    if not kept.class_names:
-        raise FewShotError(
-            f"Every test class of {data.name} has images that are also in a training "
-            "or validation class, which would flatter the result. Keep each class in "
-            "one place."
-        )
-    if left_out := sorted(set(data.class_names) - set(kept.class_names)):
-        log(
-            "Left out of the test, for sharing images with training: "
-            f"{', '.join(left_out)}."
-        )
-    return kept
 
 
 def _as_stored(
@@ -324,10 +267,6 @@ def _require_size_fits(method: Method, size: int) -> None:
             f"{type(method).__name__} cannot embed an image of 3 x {size} x {size} "
             f"({error}). If its network needs another size, pass --image-size."
         ) from error
-
-
-def _summary(data: ImageSet) -> dict[str, Any]:
-    return {"classes": len(data.class_names), "images": len(data), "hash": data.hash}
 
 
 def _scale(recipe: Recipe, sets: dict[str, ImageSet], targets: list[ImageSet]) -> str:

@@ -1,4 +1,1 @@
-"""How a method is trained.
-
-`loop.py` has the step and the loop, and `stage.py` the settings.
-"""
+"""How a method is trained: `step.py` has the step and its loop."""

@@ -1,114 +1,85 @@
-"""The step of `loop.py`, made faster with half precision and CUDA graphs.
+"""The training step and the loop around it.
 
-Read that one first.
+They know a method's `loss`, and no method.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-import torch
 from torch import Tensor, nn
 
-from ..imageset import ImageSet
+from ..augment import augment, shrink
+from ..imageset import ImageSet, as_input
 from ..losses import Terms
 from ..methods import Method
-from ..speed.graph import Graph, can_replay
-from ..speed.precision import fast_muon, training_dtype
-from ..system.cuda import in_use
-from .loop import Trainer
+from ..results import Result
+from .objective import Objective
+from .optimizers import make_optimizers
+from .progress import Progress
 from .stage import Stage
 
+# A GPU takes this many of these steps before speed/trainer.py starts to replay one.
 WARM_UP_STEPS = 3
 
 
-class FastTrainer(Trainer):
-    """With `graphs`, a GPU replays each step as a CUDA graph if the method allows."""
+class Trainer:
+    """Trains a method for one stage, on the device that holds it."""
 
-    def __init__(
+    def __init__(self, method: Method, stage: Stage, data: ImageSet) -> None:
+        self.method = method
+        self.stage = stage
+        self.device = next(method.parameters()).device
+        self.objective = Objective(method, stage, data).to(self.device)
+        # Muon under "muon_lr", if the stage uses it, and Adam or SGD under "lr".
+        self.optimizers = make_optimizers(self.objective, stage, self.device)
+        self.progress = Progress()
+        self.full_size = data.images.shape[1]
+        self.phase = stage.phase(0, self.full_size)
+
+    def run(
         self,
-        method: Method,
-        stage: Stage,
-        data: ImageSet,
-        graphs: bool = True,
-        log: Callable[[str], None] = lambda message: None,
+        batches: Iterable[tuple[Tensor, Tensor, Tensor]],
+        validate: Callable[[], Result],
+        after_step: Callable[[], None] = lambda: None,
     ) -> None:
-        super().__init__(method, stage, data)
-        self.log = log
-        # float16 needs a scaled loss, or small gradients round to zero.
-        needs_scaling = training_dtype(stage, self.device) == torch.float16
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=needs_scaling)
-        self._use_graph = graphs and self.device.type == "cuda" and can_replay(method)
-        if muon := self.optimizers.get("muon_lr"):
-            # An older timm reads the learning rate back from the GPU.
-            self._use_graph &= "capturable" in muon.defaults
-        # A graph reads each learning rate from one place on the GPU.
-        self._rates = {
-            setting: torch.zeros((), device=self.device)
-            for setting in (self.optimizers if self._use_graph else ())
-        }
-        self._graph: Graph | None = None
-        self._steps_in_phase = 0
-
-    def follow_schedules(self, step: int) -> None:
-        phase = self.phase
-        super().follow_schedules(step)
-        for setting, rate in self._rates.items():
-            group = self.optimizers[setting].param_groups[0]
-            group["lr"] = rate.fill_(group["lr"])
-        if self.phase != phase:
-            # A graph holds the kernels of one phase.
-            self._graph = None
-            self._steps_in_phase = 0
-
-    def scaled(self, loss: Tensor) -> Tensor:
-        return self.scaler.scale(loss)
-
-    def update_weights(self) -> None:
-        with fast_muon(self.stage, self.device):
-            if self.scaler.is_enabled():
-                self._update_from_scaled_gradients()
-            else:
-                super().update_weights()
-
-    def _update_from_scaled_gradients(self) -> None:
-        for optimizer in self.optimizers.values():
-            self.scaler.unscale_(optimizer)
-        if self.stage.clip:
-            nn.utils.clip_grad_value_(self.objective.parameters(), self.stage.clip)
-        if muon := self.optimizers.get("muon_lr"):
-            # The scaler would skip a step that overflowed, but a graph cannot branch.
-            for filters in muon.param_groups[0]["params"]:
-                if filters.grad is not None:
-                    filters.grad.nan_to_num_(nan=0, posinf=0, neginf=0)
-            muon.step()
-        if elementwise := self.optimizers.get("lr"):
-            self.scaler.step(elementwise)
-        self.scaler.update()
+        """Take a step on each batch, and end with the weights that validated best."""
+        for images, classes, noise in batches:
+            if self.progress.finished:
+                break
+            self.follow_schedules(self.progress.step)
+            terms = self.step(images, classes, noise)
+            self.progress.add_step(terms, self.stage)
+            if self.progress.validation_due:
+                self.progress.add_validation(validate(), self.method, self.stage)
+            after_step()
+        self.method.load_state_dict(self.progress.best_weights)
 
     def step(self, images: Tensor, classes: Tensor, noise: Tensor) -> Terms:
-        inputs = images, classes, noise
-        self._steps_in_phase += 1
-        if (
-            self._use_graph
-            and self._graph is None
-            and self._steps_in_phase > WARM_UP_STEPS
-        ):
-            self._capture(inputs)
-        return self._graph(*inputs) if self._graph else super().step(*inputs)
+        """Learn from uint8 images (N, H, W, 3) of these training classes (N,)."""
+        images = shrink(as_input(images), self.phase.image_size)
+        images = augment(images, self.stage.augment, noise)
+        terms = self.objective(images, classes)
+        self.objective.zero_grad()
+        self.scaled(terms["loss"]).backward()
+        self.update_weights()
+        return {name: value.detach() for name, value in terms.items()}
 
-    def _capture(self, inputs: tuple[Tensor, ...]) -> None:
-        scaler_state = self.scaler.state_dict()
-        stream = torch.cuda.current_stream(self.device) if in_use(self.device) else None
-        try:
-            self._graph = Graph(super().step, inputs, self.optimizers.values(), stream)
-        except RuntimeError as error:
-            cause = str(error).partition("\n")[0]
-            self.log(
-                f"Training goes on without a CUDA graph, whose capture failed: {cause}"
-            )
-            self._use_graph = False
-            # A capture runs no kernel, but it may have left the scaler halfway through
-            # a step.
-            self.scaler = torch.amp.GradScaler(
-                self.device.type, enabled=self.scaler.is_enabled()
-            )
-            self.scaler.load_state_dict(scaler_state)
+    def scaled(self, loss: Tensor) -> Tensor:
+        """Return the loss to differentiate.
+
+        Only training in float16 needs to enlarge it.
+        """
+        return loss
+
+    def update_weights(self) -> None:
+        """Move the weights along their gradients."""
+        if self.stage.clip:
+            nn.utils.clip_grad_value_(self.objective.parameters(), self.stage.clip)
+        for optimizer in self.optimizers.values():
+            optimizer.step()
+
+    def follow_schedules(self, step: int) -> None:
+        """Set the learning rates, the image size and the frozen layers for a step."""
+        for setting, optimizer in self.optimizers.items():
+            optimizer.param_groups[0]["lr"] = self.stage.learning_rate(step, setting)
+        self.phase = self.stage.phase(step, self.full_size)
+        self.phase.freeze(self.method)
