@@ -38,6 +38,7 @@ def triplet_loss(distances: Tensor, same: Tensor, margin: float, hinge: bool) ->
     `distances` (..., Q, S) are squared, and `same` (Q, S) marks each query's own
     class. With `hinge`, a triplet that already has that margin costs nothing.
     """
+    # (..., Q, S, S): a query, a support of its class, and a support of another
     violation = distances[..., :, None] - distances[..., None, :] + margin
     is_triplet = same[:, :, None] & ~same[:, None, :]
     if hinge:

@@ -1,7 +1,8 @@
 """MMBOGEC's settings at each scale.
 
-Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
-and change only what is here. `fsl list mmbogec --scale SCALE` prints them all.
+At `quick` and `standard`, all methods share the length and optimiser in scales.py, so
+that comparisons are fair, and change only what is here.
+`fsl list mmbogec --scale SCALE` prints them all.
 """
 
 from .scales import Settings

@@ -1,13 +1,14 @@
 """WPNet's settings at each scale.
 
-Below `paper`, all methods share the settings in scales.py, to keep comparisons fair,
-and change only what is here. `fsl list wpnet --scale SCALE` prints them all.
+At `quick` and `standard`, all methods share the length and optimiser in scales.py, so
+that comparisons are fair, and change only what is here.
+`fsl list wpnet --scale SCALE` prints them all.
 """
 
 from .scales import Settings
 from .shared import pretraining, protocol, scaled_distances
 
-# The paper gives neither value, and its term has no hinge, and so no lower bound.
+# The paper gives neither value. We add the hinge, without which its term has no bound.
 TRIPLET: Settings = {"triplet_weight": 0.1, "margin": 10.0, "hinge": True}
 
 

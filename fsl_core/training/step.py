@@ -54,7 +54,10 @@ class Trainer:
         self.method.load_state_dict(self.progress.best_weights)
 
     def step(self, images: Tensor, classes: Tensor, noise: Tensor) -> Terms:
-        """Learn from uint8 images (N, H, W, 3) of these training classes (N,)."""
+        """Learn from uint8 images (N, H, W, 3) of these training classes (N,).
+
+        `noise` holds the random numbers of the augmentation.
+        """
         images = shrink(as_input(images), self.phase.image_size)
         images = augment(images, self.stage.augment, noise)
         terms = self.objective(images, classes)
@@ -66,7 +69,7 @@ class Trainer:
     def scaled(self, loss: Tensor) -> Tensor:
         """Return the loss to differentiate.
 
-        Only training in float16 needs to enlarge it.
+        speed/trainer.py enlarges it for training in float16.
         """
         return loss
 
