@@ -10,7 +10,7 @@ Distance = Callable[[Tensor, Tensor], Tensor]
 
 
 def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
-    """Return |a - b|^2 = |a|^2 - 2 a.b + |b|^2, which needs only one matrix product."""
+    """Return `|a - b|^2 = |a|^2 - 2 a.b + |b|^2`, by one matrix product."""
     a2, b2 = (
         torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() for x in (a, b)
     )
@@ -18,7 +18,7 @@ def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
 
 
 def euclidean(a: Tensor, b: Tensor) -> Tensor:
-    """Return |a - b|. Subtract, since a root would magnify a product's rounding."""
+    """Return `|a - b|`. Subtract, since a root would magnify a product's rounding."""
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), dim=-1)
 
 

@@ -191,6 +191,11 @@ def test_a_table_gives_what_the_folders_give(form, tmp_path):
         ("path,label\nNA/2.png,a", "line 2.*not found"),
         ("path,label\nNA/0.png,a\nNA/0.png,b", "line 3.*both"),
         ("path,label\nNA/0.png,", "line 2.*empty"),
+        ("path,label,guess\nNA/0.png,a,a", "none shows as reviewed"),
+        (
+            "path,a,b\nNA/0.png,1,0\nNA/1.png,0,1e0\n007/0.png,1,0\n007/1.png,?,1",
+            "line 5.*should be 0 or 1",
+        ),
         ("path,label\nNA/0.png,NaN", "line 2.*missing label"),
         (
             'path,label,note\nNA/0.png,a,"big\nNA/1.png,b,\n',

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..errors import FewShotError
@@ -11,16 +12,6 @@ from .formats import IMAGE_SUFFIXES
 from .splits import split_named
 from .tables import LABEL_HEADINGS, PHOTO_HEADINGS, Table, plain
 
-_ONE_HOT = {
-    "0": 0,
-    "1": 1,
-    "0.0": 0,
-    "1.0": 1,
-    "0,0": 0,
-    "1,0": 1,
-    "false": 0,
-    "true": 1,
-}
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 _MISSING = ("nan", "#n/a", "<na>")
 _RAVIS_NAME = re.compile(r"n\d{16}\.jpg")
@@ -95,6 +86,21 @@ def _could_be_labels(cells: list[str]) -> bool:
     )
 
 
+def _flag(cell: str) -> int | None:
+    """Return a one-hot cell's 0 or 1, however it is written, or else None."""
+    number = {"false": "0", "true": "1"}.get(cell.lower(), cell.replace(",", "."))
+    with suppress(ValueError):
+        if float(number) in (0, 1):
+            return int(float(number))
+    return None
+
+
+def _mostly_flags(cells: list[str]) -> bool:
+    # A few odd cells are then refused by their line, which says more than a refusal
+    # of the table would.
+    return 4 * [_flag(cell) for cell in cells].count(None) <= len(cells)
+
+
 def _label_columns(table: Table, others: list[int]) -> list[int]:
     """Return the one column of labels, or the several of a one-hot table."""
     if not others:
@@ -104,14 +110,8 @@ def _label_columns(table: Table, others: list[int]) -> list[int]:
             return [_one_of(table, named, "label")]
     if len(others) == 1:
         return others
-    flags = [
-        at
-        for at in others
-        if all(cell.lower() in _ONE_HOT for cell in table.column(at))
-    ]
-    ones = [
-        sum(_ONE_HOT[row[at].lower()] for at in flags) for row in table.rows.values()
-    ]
+    flags = [at for at in others if _mostly_flags(table.column(at))]
+    ones = [sum(_flag(row[at]) == 1 for at in flags) for row in table.rows.values()]
     likely = [at for at in others if _could_be_labels(table.column(at))]
     if len(flags) > 1 and 2 * ones.count(1) >= len(ones) and set(likely) <= set(flags):
         return flags
@@ -140,8 +140,10 @@ def clean_label(table: Table, line: int, cell: str) -> str:
 def _label(table: Table, line: int, positions: list[int], cells: list[str]) -> str:
     if len(positions) == 1:
         return clean_label(table, line, cells[0])
+    for cell in (cell for cell in cells if _flag(cell) is None):
+        raise table.error(line, f"{cell!r} should be 0 or 1. Mend or delete the row.")
     pairs = zip(positions, cells, strict=True)
-    marked = [table.header[at] for at, cell in pairs if _ONE_HOT[cell.lower()]]
+    marked = [table.header[at] for at, cell in pairs if _flag(cell)]
     if len(marked) != 1:
         raise table.error(
             line,

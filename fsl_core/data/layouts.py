@@ -52,7 +52,8 @@ class Layout:
 
 def holds_predictions(table: Table) -> bool:
     """Return whether `fsl predict` wrote a table, whose labels are only guesses."""
-    return table.has("path", "label", "probability", "status")
+    ours = table.has("guess") or table.has("probability", "status")
+    return ours and table.has("path", "label")
 
 
 def read_layout(source: Path, columns: Columns = ANY_COLUMNS) -> Layout:

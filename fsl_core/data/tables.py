@@ -83,7 +83,7 @@ def _parse(path: Path, text: str, delimiter: str) -> Rows:
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [cell.replace("\0", "").strip() for cell in row]):
                 rows[line] = cells
             line = reader.line_num + 1
     except csv.Error:

@@ -63,8 +63,7 @@ class FAN(ProtoNet):
     def feature_extractor(self) -> nn.Module:
         """Return the ResNet without the pool and the linear layer that follow it.
 
-        Trained to name the training classes, that layer keeps little else, and new
-        classes suffer.
+        It takes any image size, so pre-training can save time on small images.
         """
         return self.backbone[:-3]
 

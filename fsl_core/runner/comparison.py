@@ -206,7 +206,7 @@ def _name(group: Group, records: list[Record]) -> str:
 def compare(*groups: Group, **named: Group) -> Comparison:
     """Compare models with the last one given, each over its seeds.
 
-    A group is one model's runs: a pattern such as "runs/mine-*", or a list of folders
+    A group is one model's runs: a pattern such as `runs/mine-*`, or a list of folders
     or records. A keyword gives a group its name. Gains use the seeds that both models
     have.
     """
