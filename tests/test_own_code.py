@@ -178,7 +178,7 @@ def test_a_record_runs_no_code_and_edited_code_is_another_run(my_file, capsys):
         *flags(test_ways=5),
     ]
     assert main(words) == 0
-    my_file.write_text(f"# A comment.\n{MY_FILE}\nclass Other: pass")
+    my_file.write_text(f"# A comment.\n{MY_FILE}\nclass Other: pass\nfactor = 3")
     assert main(words) == 0
     my_file.write_text(MY_FILE.replace("return 1.0", "return 2.0"))
     assert main(words) == 2 and "own_code" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Which code made a record."""
 
+import dis
 import hashlib
 import inspect
 import json
@@ -44,7 +45,10 @@ def source_digest() -> str:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """Yield the global names that code reads."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names(constant)
