@@ -22,7 +22,7 @@ sphinx:
   config:
     autodoc_member_order: bysource
     autodoc_preserve_defaults: true
-    autodoc_typehints: none
+    autodoc_typehints: signature
     default_role: code
     html_css_files: [book.css]
     html_static_path: [book/_static]

@@ -36,6 +36,7 @@ def test_the_page_on_your_own_code_can_be_followed(capsys, tmp_path, monkeypatch
         (ROOT / "book/extending.md").read_text("utf-8"),
     )
     for language, block in re.findall("```(python|bash)\n(.*?)```", page, re.S):
+        block = block.replace("\\\n", "")
         if block.startswith("# my.py"):
             Path("my.py").write_text(block)
         elif language == "python":
