@@ -74,6 +74,14 @@ def test_the_descriptor_head_equals_its_definition(neighbours):
         torch.testing.assert_close(scores[q, c], total)
 
 
+def test_neighbours_per_shot_score_copies_of_a_support_as_that_support():
+    support, queries = randn(1, 2, 6, 5), randn(1, 3, 6, 5, seed=1)
+    once = descriptor_scorer(support, torch.arange(2), 2, 2)(queries)
+    labels = torch.tensor([1, 0, 1, 1])
+    copies = descriptor_scorer(support[:, labels], labels, 2, 2, per_shot=True)
+    torch.testing.assert_close(copies(queries), once)
+
+
 def test_the_descriptor_head_by_hand():
     support = torch.tensor([[[[2.0, 0], [0, 1]], [[-1, 0], [0, -3]]]])
     scorer = descriptor_scorer(support, torch.arange(2), 2, neighbours=1)

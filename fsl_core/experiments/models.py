@@ -216,6 +216,7 @@ _WIDE = {"width": 64, "plain_width": 64, "steps": 6000, "muon_decay": 0.05}
 _TWO_POOLS = {
     "pools": 2,
     "neighbours": 1,
+    "per_shot": False,
     "cosine_scale": 30,
     "splits": 1,
     "steps": 5000,

@@ -8,49 +8,39 @@ from torch import Generator, Tensor, nn
 
 from ..backbones import descriptor_backbone
 from ..errors import choose
+from ..neighbours import best_matches
 from .base import Method, Scorer
+from .classes import class_sizes
 
 
 def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
     """Sum, over a query's descriptors, the largest cosines with one class's.
 
-    Shapes: unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T,
-    Q).
+    Unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
     """
-    parts = queries.flatten(1, 2)
-    k = min(neighbours, pool.shape[1])
-    few_chosen = pool.shape[1] > 10 * k
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not few_chosen):
-        best, places = (parts @ pool.mT).topk(k, sorted=False)
-    if few_chosen and (parts.requires_grad or pool.requires_grad):
-        # Only the chosen cosines have a gradient, so compute those few again.
-        matches = pool.take_along_dim(places.flatten(1)[..., None], dim=1)
-        best = (matches.unflatten(1, (-1, k)) * parts[:, :, None]).sum(-1)
-    return best.sum(-1).unflatten(1, queries.shape[1:3]).sum(-1)
-
-
-def _class_sizes(labels: Tensor, ways: int) -> list[int]:
-    # A CUDA graph cannot read labels back, but it holds a training episode, whose
-    # classes are even.
-    if labels.is_cuda and torch.cuda.is_current_stream_capturing():
-        return [len(labels) // ways] * ways
-    return labels.bincount(minlength=ways).tolist()
+    sums = best_matches(queries.flatten(1, 2), pool, neighbours)  # (T, Q * M)
+    return sums.unflatten(1, queries.shape[1:3]).sum(-1)
 
 
 def descriptor_scorer(
-    support: Tensor, labels: Tensor, ways: int, neighbours: int
+    support: Tensor, labels: Tensor, ways: int, neighbours: int, per_shot: bool = False
 ) -> Scorer:
-    """Pool each class's descriptors (T, S, M, C), and score queries against them."""
-    by_class = F.normalize(support, dim=-1).index_select(1, labels.argsort(stable=True))
-    pools = [
-        part.flatten(1, 2) for part in by_class.split(_class_sizes(labels, ways), dim=1)
-    ]
+    """Pool each class's descriptors (T, S, M, C), and score queries against them.
+
+    With `per_shot`, a class of K supports is asked for K times as many neighbours, and
+    its sum is divided by K.
+    """
+    in_class_order = support.index_select(1, labels.argsort(stable=True))
+    classes = F.normalize(in_class_order, dim=-1).split(class_sizes(labels, ways), 1)
 
     def score(queries: Tensor) -> Tensor:
         unit = F.normalize(queries, dim=-1)
-        return torch.stack(
-            [image_to_class(unit, pool, neighbours) for pool in pools], dim=-1
-        )
+        scores = []
+        for own in classes:  # (T, K, M, C)
+            times = own.shape[1] if per_shot else 1
+            pool = own.flatten(1, 2)
+            scores.append(image_to_class(unit, pool, times * neighbours) / times)
+        return torch.stack(scores, dim=-1)
 
     return score
 
@@ -63,7 +53,9 @@ class DescriptorHead(nn.Module):
     DN4 does.
     """
 
-    def __init__(self, neighbours: int, scaling: str, scale: float) -> None:
+    def __init__(
+        self, neighbours: int, scaling: str, scale: float, per_shot: bool = False
+    ) -> None:
         super().__init__()
         choose(
             "scaling",
@@ -71,6 +63,7 @@ class DescriptorHead(nn.Module):
             dict.fromkeys(("fixed", "learned", "batch_norm", "none")),
         )
         self.neighbours = neighbours
+        self.per_shot = per_shot
         self.scaling = scaling
         self.scale = scale
         if scaling == "learned":
@@ -89,7 +82,7 @@ class DescriptorHead(nn.Module):
         return scores * self.log_gain.exp() if self.scaling == "learned" else scores
 
     def forward(self, support: Tensor, labels: Tensor, ways: int) -> Scorer:
-        sums = descriptor_scorer(support, labels, ways, self.neighbours)
+        sums = descriptor_scorer(support, labels, ways, self.neighbours, self.per_shot)
         terms = support.shape[2] * self.neighbours
         return lambda queries: self.rescale(sums(queries), terms)
 
@@ -105,10 +98,11 @@ class DN4(Method):
         neighbours: int = 3,
         scaling: str = "fixed",
         cosine_scale: float = 30.0,
+        per_shot: bool = False,
     ) -> None:
         super().__init__()
         self.backbone = descriptor_backbone(pools)
-        self.head = DescriptorHead(neighbours, scaling, cosine_scale)
+        self.head = DescriptorHead(neighbours, scaling, cosine_scale, per_shot)
 
     def embed(self, images: Tensor) -> Tensor:
         return self.backbone(images).flatten(2).mT

@@ -118,6 +118,7 @@ class MCP(Method):
         scaling: str = "fixed",
         cosine_scale: float = 30.0,
         channel_attention: str = "scaled",
+        per_shot: bool = False,
     ) -> None:
         super().__init__()
         self.backbone = descriptor_backbone(pools)
@@ -133,7 +134,7 @@ class MCP(Method):
         self.heads = nn.ModuleList(
             PrototypeHead()
             if use_prototypes
-            else DescriptorHead(neighbours, scaling, cosine_scale)
+            else DescriptorHead(neighbours, scaling, cosine_scale, per_shot)
             for _ in self.students
         )
         self.kl_weight = kl_weight

@@ -8,12 +8,12 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from ..distances import DISTANCES, Distance, squared_euclidean
 from ..errors import choose
 from ..losses import Terms, classification, triplet_loss
 from ..samplers import Episode
+from .classes import for_each_class
 from .protonet import ProtoNet
 
 # Keeps the weight finite for a support that is alone, or identical to all its
@@ -38,8 +38,13 @@ def weighted_prototypes(
     support: Tensor, labels: Tensor, ways: int, distances: Sequence[Distance]
 ) -> Tensor:
     """Return each class's weighted sum of supports (..., S, D), as (..., ways, D)."""
-    weights = support_weights(support, labels, distances)
-    return one_hot(labels, ways).to(support.dtype).mT @ (weights[..., None] * support)
+
+    def prototype(classmates: Tensor) -> Tensor:
+        one_class = labels.new_zeros(classmates.shape[-2])
+        weights = support_weights(classmates, one_class, distances)
+        return (weights[..., None] * classmates).sum(-2)
+
+    return for_each_class(prototype, support, labels, ways)
 
 
 class WPNet(ProtoNet):

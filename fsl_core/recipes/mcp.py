@@ -14,8 +14,9 @@ def quick_or_standard(data: str, scale: str) -> Settings:
     # than the paper's likely twice, down to a map of 4 x 4 or 5 x 5.
     if is_small(data, scale):
         return ONE_SPLIT | {"pools": 3}
-    # With few neighbours, five supports are little better than the best one of them.
-    matching = {"pools": 4, "neighbours": 10, "cosine_scale": 40}
+    # With few neighbours, five supports are little better than the best one of them,
+    # and with many, one support's parts are blurred. So their number follows the shots.
+    matching = {"pools": 4, "neighbours": 4, "per_shot": True, "cosine_scale": 40}
     return matching | {"splits": 3, "one_shot_splits": 0}
 
 
