@@ -140,6 +140,20 @@ def test_a_graph_round_equals_its_definition():
         )
 
 
+@pytest.mark.parametrize("queries", [1, 4, 200])
+def test_the_gnn_equals_three_whole_rounds_on_each_querys_own_graph(queries):
+    gnn, labels = GNN(16, graph_width=6).double().eval(), torch.arange(10) % 5
+    support, asked = randn(3, 10, 8), randn(3, queries, 8, seed=1)
+    scores = gnn.adapt(support, labels, 5)(asked)
+    marks = torch.cat([torch.eye(5)[labels], torch.zeros(1, 5)])
+    for task, query in [(0, 0), (2, queries - 1)]:
+        features = torch.cat([support[task], asked[task, query, None]])
+        nodes = torch.cat([features, marks], dim=1)
+        for graph_round in gnn.rounds:
+            nodes = torch.cat([nodes, graph_round(nodes)], dim=1)
+        torch.testing.assert_close(scores[task, query], gnn.readout(nodes)[-1])
+
+
 def test_the_full_gnn_has_the_usual_sizes():
     gnn = GNN(84)
     edge = [

@@ -78,9 +78,9 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
         randn(3, 3, 16, 16, seed=1),
         copy.deepcopy(method),
     )
-    found = FineTuning(ALL, 6, 3, blocks, "adam", 1e-3, False)(
-        method, support, labels, 2, *generators(1)
-    )
+    tuning = FineTuning(ALL, 6, 3, blocks, "adam", 1e-3, False)
+    score = tuning(method, support, labels, 2, *generators(1))
+    found = score(method.backbone[:-blocks](queries))
     assert same_weights(method, before)
 
     def scores(images):
@@ -95,8 +95,8 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
         optimizer.zero_grad()
         F.cross_entropy(scores(images), truth).backward()
         optimizer.step()
-    torch.testing.assert_close(found(queries), scores(queries))
-    assert not torch.allclose(found(queries), untuned)
+    torch.testing.assert_close(found, scores(queries))
+    assert not torch.allclose(found, untuned)
 
 
 def test_coin_tosses_have_their_chances():

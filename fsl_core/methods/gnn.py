@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +13,7 @@ from .base import Scorer
 from .fixed_ways import FixedWays
 
 # At test, graphs are scored this many edges at a time, which bounds the memory.
-EDGES_AT_ONCE = {"cpu": 2**14, "cuda": 2**20, "mps": 2**18}
+EDGES_AT_ONCE = {"cpu": 2**13, "cuda": 2**20, "mps": 2**18}
 
 
 def dense(inputs: int, outputs: int) -> list[nn.Module]:
@@ -20,12 +21,12 @@ def dense(inputs: int, outputs: int) -> list[nn.Module]:
     return [
         nn.Linear(inputs, outputs, bias=False),
         nn.BatchNorm1d(outputs),
-        nn.LeakyReLU(),
+        nn.LeakyReLU(inplace=True),
     ]
 
 
 class GraphRound(nn.Module):
-    """Learns the edges between nodes (G, V, D), then updates each from the others."""
+    """Learns the edges between nodes (..., V, D), and updates each from the rest."""
 
     def __init__(self, inputs: int, width: int, update: nn.Module) -> None:
         super().__init__()
@@ -43,19 +44,50 @@ class GraphRound(nn.Module):
         for weight in later:
             weight += weight.abs().mean()
 
+    def strength(self, differences: Tensor) -> Tensor:
+        """Return the logits (...) of edges whose ends differ by (..., D)."""
+        logits = self.edge(differences.abs().flatten(0, -2))
+        return logits.view(differences.shape[:-1])
+
     def adjacency(self, nodes: Tensor) -> Tensor:
-        graphs, count, _ = nodes.shape
-        # An edge is the same from either end, and none is a loop, so compute each pair
-        # once.
+        """Return how much each node listens to each other one, as (..., V, V)."""
+        count = nodes.shape[-2]
+        # An edge is the same from either end, and none is a loop: each pair comes once.
         i, j = torch.triu_indices(count, count, offset=1, device=nodes.device)
-        differences = (nodes.index_select(1, i) - nodes.index_select(1, j)).abs()
-        logits = nodes.new_full((graphs, count, count), -torch.inf)
-        logits[:, i, j] = self.edge(differences.flatten(0, 1)).view(graphs, -1)
+        logits = nodes.new_full((*nodes.shape[:-1], count), -torch.inf)
+        differences = nodes.index_select(-2, i) - nodes.index_select(-2, j)
+        logits[..., i, j] = self.strength(differences)
         return torch.maximum(logits, logits.mT).softmax(-1)
 
-    def forward(self, nodes: Tensor) -> Tensor:
-        both = torch.cat([nodes, self.adjacency(nodes) @ nodes], dim=-1)
-        return self.update(both.flatten(0, 1)).unflatten(0, nodes.shape[:2])
+    def first_adjacency(self, support: Tensor, queries: Tensor) -> Tensor:
+        """Return `adjacency` for graphs of all supports (T, S, D) and one query each.
+
+        Until a round has run, a task's graphs share the edges among the supports.
+        """
+        tasks, size, _ = support.shape
+        i, j = torch.triu_indices(size, size, offset=1, device=support.device)
+        among = support.index_select(1, i) - support.index_select(1, j)
+        to_queries = (queries[:, :, None] - support[:, None]).flatten(1, 2)
+        strengths = self.strength(torch.cat([among, to_queries], dim=1))
+        shape = tasks, queries.shape[1], size + 1, size + 1
+        logits = support.new_full(shape, -torch.inf)
+        logits[..., i, j] = strengths[:, None, : len(i)]
+        logits[..., :-1, -1] = strengths[:, len(i) :].unflatten(1, (-1, size))
+        return torch.maximum(logits, logits.mT).softmax(-1)
+
+    def forward(self, nodes: Tensor, adjacency: Tensor | None = None) -> Tensor:
+        """Return what each node makes of itself and of what it hears."""
+        adjacency = self.adjacency(nodes) if adjacency is None else adjacency
+        both = torch.cat([nodes, adjacency @ nodes], dim=-1)
+        return self.update(both.flatten(0, -2)).unflatten(0, nodes.shape[:-1])
+
+    def last_node(self, nodes: Tensor) -> Tensor:
+        """Return `forward` for the last node alone, which needs only its own edges."""
+        others = nodes[..., :-1, :]
+        own = nodes[..., -1:, :]
+        heard = self.strength(own - others).softmax(-1).unsqueeze(-2) @ others
+        both = torch.cat([own, heard], dim=-1)
+        return self.update(both.flatten(0, -2)).unflatten(0, nodes.shape[:-2])
 
 
 class GNN(FixedWays):
@@ -92,11 +124,15 @@ class GNN(FixedWays):
     def embed(self, images: Tensor) -> Tensor:
         return self.project(super().embed(images))
 
-    def propagate(self, nodes: Tensor) -> Tensor:
-        """Return the logits (G, ways) of each graph's last node."""
-        for graph_round in self.rounds:
-            nodes = torch.cat([nodes, graph_round(nodes)], dim=-1)
-        return self.readout(nodes)[:, -1]
+    def propagate(self, support: Tensor, queries: Tensor) -> Tensor:
+        """Return the logits (T, Q, ways) of labelled supports' and queries' nodes."""
+        copies = support[:, None].expand(-1, queries.shape[1], -1, -1)
+        nodes = torch.cat([copies, queries[:, :, None]], dim=2)  # (T, Q, S + 1, D)
+        first, second = cast(list[GraphRound], self.rounds)
+        adjacency = first.first_adjacency(support, queries)
+        nodes = torch.cat([nodes, first(nodes, adjacency)], dim=-1)
+        nodes = torch.cat([nodes, second(nodes)], dim=-1)
+        return self.readout.last_node(nodes)
 
     def adapt(
         self,
@@ -107,19 +143,23 @@ class GNN(FixedWays):
     ) -> Scorer:
         self.require_ways(ways)
         one_hot = F.one_hot(labels, ways).to(support.dtype).expand(len(support), -1, -1)
-        labelled = torch.cat([support, one_hot], dim=-1)[:, None]
-        at_once = max(1, EDGES_AT_ONCE[support.device.type] // (len(labels) + 1) ** 2)
+        labelled = torch.cat([support, one_hot], dim=-1)
 
         def score(queries: Tensor) -> Tensor:
-            unlabelled = F.pad(queries, (0, ways))[:, :, None]
-            graphs = torch.cat(
-                [labelled.expand(-1, queries.shape[1], -1, -1), unlabelled], dim=2
-            )
-            pieces = graphs.flatten(0, 1).split(
-                queries.shape[:2].numel() if self.training else at_once
-            )
-            return torch.cat(list(map(self.propagate, pieces))).unflatten(
-                0, queries.shape[:2]
-            )
+            unlabelled = F.pad(queries, (0, ways))
+            if self.training:
+                return self.propagate(labelled, unlabelled)
+            return self._in_pieces(labelled, unlabelled)
 
         return score
+
+    def _in_pieces(self, support: Tensor, queries: Tensor) -> Tensor:
+        """Return `propagate`'s logits, a bounded number of graphs at a time."""
+        edges = (support.shape[1] + 1) ** 2
+        graphs = max(1, EDGES_AT_ONCE[support.device.type] // edges)
+        tasks = max(1, graphs // queries.shape[1])
+        logits = []
+        for own, asked in zip(support.split(tasks), queries.split(tasks), strict=True):
+            pieces = [self.propagate(own, piece) for piece in asked.split(graphs, 1)]
+            logits.append(torch.cat(pieces, dim=1))
+        return torch.cat(logits)

@@ -146,11 +146,9 @@ class CMTL(Method):
     ) -> Scorer:
         task = support, labels, ways, generators
         transfer = self._transfer(*task)
-        return (
-            _fused(transfer, self._tuned(self.metric, *task))
-            if self.metric
-            else transfer
-        )
+        if self.metric is None:
+            return transfer
+        return _fused(transfer, self._metric_branch(self.metric, *task)[0])
 
     def variants(
         self,
@@ -165,8 +163,7 @@ class CMTL(Method):
         # Each part is asked about the same queries alone and in a fusion, so it keeps
         # its answer.
         transfer = lru_cache(1)(self._transfer(*task))
-        tuned = lru_cache(1)(self._tuned(self.metric, *task))
-        untuned = lru_cache(1)(self._untuned(self.metric, support, labels, ways))
+        tuned, untuned = map(lru_cache(1), self._metric_branch(self.metric, *task))
         return {
             "default": _fused(transfer, tuned),
             "transfer": transfer,
@@ -185,43 +182,40 @@ class CMTL(Method):
         head = self.transfer.adapt(self._features(support), labels, ways, generators)
         return lambda queries: head(self._features(queries))
 
-    def _untuned(
-        self, metric: Method, support: Tensor, labels: Tensor, ways: int
-    ) -> Scorer:
-        def embed(embedded: Tensor) -> Tensor:
-            return torch.stack(
-                [metric.embed(images) for images in self._images(embedded)]
-            )
-
-        return lambda queries: metric.adapt(embed(support), labels, ways)(
-            embed(queries)
-        )
-
-    def _tuned(
+    def _metric_branch(
         self,
         metric: Method,
         support: Tensor,
         labels: Tensor,
         ways: int,
         generators: Sequence[Generator],
-    ) -> Scorer:
+    ) -> tuple[Scorer, Scorer]:
+        """Return the metric branch's scorer after fine-tuning, and before it."""
+        front, rest = self.tuning.cut(metric)
+
+        # Tuning leaves the front alone, so both scorers share its maps of the queries.
+        @lru_cache(1)
+        def maps(embedded: Tensor) -> list[Tensor]:
+            return [front(images) for images in self._images(embedded)]
+
+        def untuned(queries: Tensor) -> Tensor:
+            asked = torch.stack([rest.embed(own) for own in maps(queries)])
+            known = torch.stack([metric.embed(own) for own in self._images(support)])
+            return rest.adapt(known, labels, ways)(asked)
+
         if not self.tuning.transforms:
-            return self._untuned(metric, support, labels, ways)
-        tasks = zip(
-            self._images(support),
-            generators or [Generator() for _ in support],
-            strict=True,
-        )
+            return untuned, untuned
+        generators = generators or [Generator() for _ in support]
         scorers = [
             self.tuning(metric, images, labels, ways, generator)
-            for images, generator in tasks
+            for images, generator in zip(self._images(support), generators, strict=True)
         ]
-        return lambda queries: torch.stack(
-            [
-                score(images)
-                for score, images in zip(scorers, self._images(queries), strict=True)
-            ]
-        )
+
+        def tuned(queries: Tensor) -> Tensor:
+            tasks = zip(scorers, maps(queries), strict=True)
+            return torch.stack([score(own) for score, own in tasks])
+
+        return tuned, untuned
 
 
 def _fused(*branches: Scorer) -> Scorer:

@@ -103,6 +103,16 @@ class FineTuning:
                 "tune_images and tune_blocks must be 1 or more, and tune_lr 0 or more."
             )
 
+    def cut(self, method: Method) -> tuple[nn.Module, Method]:
+        """Return the backbone's untouched front, and a copy of the method's rest."""
+        layers = list(method.backbone.children())
+        learning = [i for i, layer in enumerate(layers) if list(layer.parameters())]
+        cut = learning[-min(self.blocks, len(learning))]
+        kind = type(method.backbone)
+        tail = kind(*copy.deepcopy(layers[cut:]))
+        # The memo puts the tail in the backbone's place, so the front is not copied.
+        return kind(*layers[:cut]), copy.deepcopy(method, {id(method.backbone): tail})
+
     def __call__(
         self,
         method: Method,
@@ -111,22 +121,26 @@ class FineTuning:
         ways: int,
         generator: Generator,
     ) -> Scorer:
-        """Tune a copy of `method` on one task's supports; return a scorer of images."""
-        frozen, tuned = _cut(method, self.blocks)
+        """Tune a copy of `method` on one task's support images (S, 3, H, W).
+
+        The scorer takes what the front of the backbone makes of the queries.
+        """
+        front, tuned = self.cut(method)
         optimizer = OPTIMIZERS[self.optimizer](
             tuned.parameters(), lr=self.lr, fused=True
         )
+        with torch.no_grad():
+            support_maps = front(support)
 
-        def auxiliary_scores(inputs: Tensor) -> Tensor:
-            features, queries = tuned.embed(inputs)[None].split(
-                [len(support), self.images], 1
-            )
-            return tuned.adapt(features, labels, ways)(queries)[0]
+        def auxiliary_scores(query_maps: Tensor) -> Tensor:
+            features = tuned.embed(torch.cat([support_maps, query_maps]))
+            own, queries = features[None].split([len(support), self.images], dim=1)
+            return tuned.adapt(own, labels, ways)(queries)[0]
 
         tuned.train(self.norm == "task")
         for step in range(self.steps):
             if step == 0 or self.redraw:
-                new, truth = auxiliary_queries(
+                copies, truth = auxiliary_queries(
                     support,
                     labels,
                     self.transforms,
@@ -135,30 +149,16 @@ class FineTuning:
                     self.mixing,
                 )
                 with torch.no_grad():
-                    inputs = frozen(torch.cat([support, new]))
+                    copy_maps = front(copies)
             with torch.enable_grad():
-                F.cross_entropy(auxiliary_scores(inputs), truth).backward()
+                F.cross_entropy(auxiliary_scores(copy_maps), truth).backward()
             optimizer.step()
             optimizer.zero_grad()
         if self.norm == "task" and self.steps:
-            # Store the final weights' statistics, so that each query is then scored
-            # alone.
+            # Store the final weights' statistics, so that each query is scored alone.
             for norm in batch_norms(tuned):
                 norm.momentum = 1.0
-            auxiliary_scores(inputs)
+            auxiliary_scores(copy_maps)
         tuned.eval()
-        score = tuned.adapt(tuned.embed(frozen(support))[None], labels, ways)
-        return lambda queries: score(tuned.embed(frozen(queries))[None])[0]
-
-
-def _cut(method: Method, blocks: int) -> tuple[nn.Module, Method]:
-    """Return the backbone's untouched front, and a copy of the rest of the method."""
-    layers = list(method.backbone.children())
-    learning = [
-        number for number, layer in enumerate(layers) if list(layer.parameters())
-    ]
-    cut = learning[-min(blocks, len(learning))]
-    kind = type(method.backbone)
-    # The memo puts the tail in the backbone's place, so that the front is not copied.
-    tail = kind(*copy.deepcopy(layers[cut:]))
-    return kind(*layers[:cut]), copy.deepcopy(method, {id(method.backbone): tail})
+        score = tuned.adapt(tuned.embed(support_maps)[None], labels, ways)
+        return lambda query_maps: score(tuned.embed(query_maps)[None])[0]
