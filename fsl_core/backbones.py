@@ -157,9 +157,14 @@ def descriptor_backbone(pools: int) -> Backbone:
 
 
 def group_conv4(
-    planes: int, width: int, layers: Collection[int], plain_width: int, pools: int = 4
+    planes: int,
+    width: int,
+    layers: Collection[int],
+    plain_width: int,
+    pools: int = 4,
+    growth: int = 1,
 ) -> Backbone:
-    """Return MMBOGEC's four blocks.
+    """Return MMBOGEC's four blocks, each `growth` times as wide as the one before.
 
     Those numbered in `layers` (from 1) are equivariant. A plain block reads the planes
     before it as ordinary channels, and a group block after a plain one lifts again.
@@ -169,20 +174,17 @@ def group_conv4(
     input_planes = 1
     for number in (1, 2, 3, 4):
         front: list[nn.Module]
+        outputs = (width if number in layers else plain_width) * growth ** (number - 1)
         if number in layers:
             front = [
-                GroupConv(channels, width, planes, input_planes),
-                GroupBatchNorm(width),
+                GroupConv(channels, outputs, planes, input_planes),
+                GroupBatchNorm(outputs),
             ]
-            channels = width
             input_planes = planes
         else:
-            front = [
-                conv(channels * input_planes, plain_width),
-                nn.BatchNorm2d(plain_width),
-            ]
-            channels = plain_width
+            front = [conv(channels * input_planes, outputs), nn.BatchNorm2d(outputs)]
             input_planes = 1
+        channels = outputs
         pool = ExactPool() if number <= pools else nn.Identity()
         blocks.append(FoldedBlock(*front, pool, nn.ReLU()))
     return Backbone(*blocks)

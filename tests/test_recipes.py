@@ -122,7 +122,7 @@ def test_each_method_and_its_control_share_their_training():
     pairs = [
         ("wpnet", "protonet"),
         ("wpnet", "wpnet-control"),
-        ("mmbogec", "mmbogec-plain-16"),
+        ("mmbogec", "mmbogec-plain-8"),
     ]
     pairs += [(name, f"{name}-control") for name in ("fan", "mcp", "mmbogec")]
     settings = ("miniimagenet", "cifar-fs", "cub", "miniimagenet-paper-5shot")

@@ -30,17 +30,14 @@ MAIN: dict[str, Model] = {
 }
 # At 32 px these do the work of `mmbogec`, and give features of its length.
 SAME_WORK: dict[str, Model] = {
-    "mmbogec-p4": ("mmbogec", {"group": "p4", "width": 32}),
-    "mmbogec-control": ("mmbogec", {"layers": "none", "plain_width": 128}),
+    "mmbogec-p4": ("mmbogec", {"group": "p4", "width": 16}),
+    "mmbogec-control": ("mmbogec", {"layers": "none", "plain_width": 64}),
 }
 # The paper's own comparison keeps the width. The temperature stays an eighth of a
 # feature's length.
 SAME_WIDTH: dict[str, Model] = {
-    "mmbogec-p4-16": ("mmbogec", {"group": "p4", "temperature": 200}),
-    "mmbogec-plain-16": (
-        "mmbogec",
-        {"layers": "none", "plain_width": 16, "temperature": 50},
-    ),
+    "mmbogec-p4-8": ("mmbogec", {"group": "p4", "temperature": 800}),
+    "mmbogec-plain-8": ("mmbogec", {"layers": "none", "temperature": 200}),
 }
 LAYER_SETS = ("1", "2", "3", "4", "1,2", "1,2,3")
 OTHER_DISTANCES = ("cosine", "manhattan", "chebyshev")
@@ -59,12 +56,9 @@ ABLATIONS: dict[str, Model] = {
     "mcp-no-kl": ("mcp", {"kl_weight": 0, "diagnostics": "train_gap"}),
     "mcp-prototypes": ("mcp", {"head": "prototypes"}),
     "mcp-prototypes-control": ("mcp", {"head": "prototypes", "students": "none"}),
-    "mmbogec-p4-16": ("mmbogec", {"group": "p4", "temperature": 32}),
-    "mmbogec-plain-16": (
-        "mmbogec",
-        {"layers": "none", "plain_width": 16, "temperature": 8},
-    ),
-    "mmbogec-invariant": ("mmbogec", {"invariant": True, "temperature": 2}),
+    "mmbogec-p4-8": ("mmbogec", {"group": "p4", "temperature": 128}),
+    "mmbogec-plain-8": ("mmbogec", {"layers": "none", "temperature": 32}),
+    "mmbogec-invariant": ("mmbogec", {"invariant": True, "temperature": 8}),
     # The paper has no temperature, so its distances are compared without one.
     "mmbogec-unscaled": ("mmbogec", {"temperature": 1}),
     **{
@@ -74,11 +68,7 @@ ABLATIONS: dict[str, Model] = {
     **{
         f"mmbogec-layers-{layers.replace(',', '')}": (
             "mmbogec",
-            {
-                "layers": layers,
-                "plain_width": 16,
-                "temperature": 64 if "4" in layers else 8,
-            },
+            {"layers": layers, "temperature": 256 if "4" in layers else 32},
         )
         for layers in LAYER_SETS
     },
@@ -131,6 +121,8 @@ CHOICES: dict[str, Model] = {
         )
         for lr in (0.001, 0.005, 0.02)
     },
+    "mmbogec-growing": ("mmbogec", {}),
+    "mmbogec-even": ("mmbogec", {"width": 16, "growth": 1, "temperature": 64}),
     **{f"wpnet-lambda-{w}": ("wpnet", {"triplet_weight": w}) for w in (0.01, 0.1, 1)},
 }
 FAN_RIVALS = plain("matching", "relation", "maml")
@@ -212,7 +204,7 @@ _RESNET12 = {
     "train.muon_lr": 0.005,
     "train.lr": 1e-3,
 }
-_WIDE = {"width": 64, "plain_width": 64, "steps": 6000, "muon_decay": 0.05}
+_WIDE = {"width": 64, "plain_width": 64, "growth": 1, "steps": 6000, "muon_decay": 0.05}
 _TWO_POOLS = {
     "pools": 2,
     "neighbours": 1,

@@ -25,6 +25,7 @@ class MMBOGEC(ProtoNet):
         invariant: bool = False,
         distance: str = "squared_euclidean",
         temperature: float = 1.0,
+        growth: int = 1,
     ) -> None:
         planes = choose("group", group, GROUPS)
         if not set(layers) <= {1, 2, 3, 4} or (invariant and len(set(layers)) < 4):
@@ -32,9 +33,8 @@ class MMBOGEC(ProtoNet):
                 "layers are numbered 1 to 4, and invariance needs all four; got "
                 f"{layers}."
             )
-        super().__init__(
-            group_conv4(planes, width, layers, plain_width), distance, temperature
-        )
+        backbone = group_conv4(planes, width, layers, plain_width, growth=growth)
+        super().__init__(backbone, distance, temperature)
         self.planes = planes
         self.invariant = invariant
 

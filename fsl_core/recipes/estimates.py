@@ -43,6 +43,8 @@ def _image_seconds(recipe: Recipe, size: int) -> float:
     if recipe.method == "mmbogec":
         group_channels = GROUPS[options["group"]] * options["width"]
         channels = group_channels if options["layers"] else options["plain_width"]
+        # The blocks in the middle do most of the work.
+        channels *= options["growth"] ** 1.1
         seconds *= (channels / 64) ** 1.15
     if recipe.method == "maml":
         seconds *= options["inner_steps"]

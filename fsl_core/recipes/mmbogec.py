@@ -12,9 +12,12 @@ from .shared import protocol, scaled_distances, shared_steps
 def quick_or_standard(data: str, scale: str) -> Settings:
     if scale == "quick":
         return {"width": 8} | scaled_distances(data, scale)
-    settings = {"width": 16} | scaled_distances(data, scale, channels=128)
+    # The paper's 64 kernels in every block would cost 57 times ProtoNet's work. The
+    # late blocks have small maps, so widths of 8, 16, 32 and 64 cost only five times.
+    # On CIFAR-FS's validation classes they were 2 points ahead of 16 throughout.
+    widths = {"width": 8, "plain_width": 8, "growth": 2}
+    settings = widths | scaled_distances(data, scale, channels=8 * 64)
     if data != "cifar-fs":
-        # A step costs four of ProtoNet's.
         settings["steps"] = shared_steps(data, scale) // 2
     return settings
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ..backbones import output_shape
 from ..errors import FewShotError, OutOfTime, choose
 from ..imageset import ImageSet
 from ..jobs.checkpoint import require_same_run
@@ -238,9 +239,8 @@ def _check(
         choose("diagnostic", name, DIAGNOSTICS)
     for stage in recipe.stages:
         first_blocks(method, len(stage.freeze_blocks))
-        shrunk = min(stage.early_sizes, default=math.inf) < recipe.image_size
         # Pre-training sees only the convolutions, which take any size.
-        if shrunk and stage.name != PRETRAIN and "image_size" in arguments(recipe.kind):
+        if stage.name != PRETRAIN and not _takes_sizes(recipe, method, stage):
             raise FewShotError(
                 f"{recipe.method} is built for one image size. Pass --early-sizes none."
             )
@@ -256,6 +256,16 @@ def _check(
             method.require_ways(protocol.ways)
     except FewShotError as error:
         raise FewShotError(f"{error} The flags are {flags}.") from None
+
+
+def _takes_sizes(recipe: Recipe, method: Method, stage: Stage) -> bool:
+    """Return whether a method can train on a stage's smaller images."""
+    smallest = min([*stage.early_sizes, recipe.image_size])
+    if smallest == recipe.image_size or "image_size" not in arguments(recipe.kind):
+        return True
+    # Weights that were sized for the backbone's output fit if it ends in a global pool.
+    backbone = method.feature_extractor()
+    return output_shape(backbone, smallest) == output_shape(backbone, recipe.image_size)
 
 
 def _require_size_fits(method: Method, size: int) -> None:
