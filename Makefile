@@ -21,15 +21,16 @@ endif
 tables: install
 	$(BIN)/python tools/refresh_tables.py
 
+# The tests are small, so one process for each core is faster than threads.
 test: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
-	FSL_SCALE=quick FSL_DATA= FSL_TARGET= FSL_STEPS= TQDM_DISABLE=1 \
-		$(BIN)/pytest --nbval-lax --nbval-current-env book/*.ipynb
+	FSL_SCALE=quick FSL_DATA= FSL_TARGET= FSL_STEPS= TQDM_DISABLE=1 OMP_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses auto --maxprocesses 6 --dist loadfile \
+		--no-loadscope-reorder --nbval-lax --nbval-current-env book/*.ipynb tests
 
 bench: install
-	$(BIN)/python -m pip install --quiet easyfsl==1.5.0
-	$(BIN)/python benchmarks/versus_easyfsl.py
+	$(BIN)/python -m pip install --quiet easyfsl==1.5.0 higher==0.2.1 e2cnn==0.2.3
+	$(BIN)/python benchmarks/speed.py

@@ -20,6 +20,7 @@ dependencies:
   - hypothesis>=6.100
   - nbval>=0.11
   - pytest>=8
+  - pytest-xdist>=3.8
   - pip
   - pip:
       - --editable .[book,test]

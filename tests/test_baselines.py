@@ -92,7 +92,7 @@ def test_mamls_network_is_batch_norm_on_the_supports():
     )
 
 
-@pytest.mark.parametrize("size", [16, 48])
+@pytest.mark.parametrize("size", [16, 64])
 @pytest.mark.parametrize("first_order", [False, True])
 def test_mamls_gradient_equals_plain_autograd(first_order, size):
     method = MAML(

@@ -16,9 +16,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fsl_core import FewShotClassifier, FewShotError, recorded, run
-from fsl_core.classifier import holdout
+from fsl_core.classifier import encoder, holdout
 from fsl_core.classifier.review import review
 from fsl_core.classifier.support import Support
+from fsl_core.data import read_image
 from fsl_core.methods import METHODS, Pretrained
 from fsl_core.methods.pretrained import RIDGE_PENALTY, ridge
 from fsl_core.system.storage import load_tensors, save_tensors
@@ -56,6 +57,30 @@ def test_paths_images_and_arrays_agree(fitted, tmp_path):
         arrays / 255,
     ):
         assert np.array_equal(fitted.predict_proba(form), fitted.predict_proba(NEW[:3]))
+
+
+def test_a_large_jpegs_draft_is_judged_as_its_full_pixels(fitted, tmp_path):
+    path = tmp_path / "camera.jpg"
+    exif = Image.Exif()
+    exif[0x0112] = 6  # The camera was on its side.
+    NEW[0].resize((2000, 1500), Image.Resampling.BICUBIC).save(path, exif=exif)
+    size = fitted.encoder_.plan["size"]
+    full, draft = (read_image(path, size, draft).astype(int) for draft in (False, True))
+    assert 0 < np.abs(full - draft).mean() < 1
+    exact = fitted.judge_features(fitted.encoder_.embed([full.astype(np.uint8)]))
+    assert fitted.predict_proba([path]) == pytest.approx(exact.probabilities, abs=0.03)
+
+
+@pytest.mark.parametrize("is_default", [True, False])
+def test_only_the_default_model_predicts_in_bfloat16(fitted, is_default, monkeypatch):
+    monkeypatch.setattr(encoder, "half_precision", lambda device: torch.bfloat16)
+    if is_default:
+        monkeypatch.setattr(encoder, "DEFAULT_MODEL", "test_resnet.weights")
+    model = fitted.encoder_
+    pixels = [read_image(image, model.plan["size"]) for image in NEW[:2]]
+    fast, exact = model.embed_fast(pixels), model.embed(pixels)
+    assert fast.equal(exact) != (is_default and model.device.type == "cpu")
+    torch.testing.assert_close(fast, exact, atol=0.02, rtol=0)
 
 
 def test_a_photo_does_not_depend_on_its_batch(fitted):

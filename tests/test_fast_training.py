@@ -293,10 +293,17 @@ def test_init_refuses_a_run_that_saw_the_test_classes_or_has_another_backbone(tm
         run(tiny_recipe("protonet", photos, init=tmp_path / "source"))
 
 
+def test_a_backbone_with_a_global_pool_trains_any_method_on_small_images():
+    settings = {"image_size": 32, "early_sizes": 16, "steps": 2, "optimizer": "adam"}
+    record = run(tiny_recipe("simpleshot", backbone="resnet10", **settings)).record
+    assert record["steps"] == 2
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
         ("fan", {"image_size": 32, "early_sizes": 16}, "--early-sizes none"),
+        ("baseline", {"image_size": 32, "early_sizes": 16}, "--early-sizes none"),
         ("maml", {"freeze_blocks": 0.5}, "--freeze-blocks none"),
         ("maml", {"class_loss": 1}, "--class-loss 0"),
         ("protonet", {"pretrain.lr": 0.1}, "needs --pretrain.steps"),

@@ -116,6 +116,14 @@ def test_scores_are_kept_by_a_joint_turn_and_only_pooling_makes_features_invaria
         assert not torch.allclose(flat.embed(act(g, images)), flat.embed(images))
 
 
+def test_growing_blocks_double_their_width_and_stay_equivariant():
+    backbone = MMBOGEC(width=1, growth=2).double().eval().backbone
+    assert [len(block[0].weight) for block in backbone] == [1, 2, 4, 8]
+    images = randn(2, 3, 32, 32)
+    turned = backbone(act(5, images))
+    torch.testing.assert_close(turned, act_on_planes(5, backbone(images), 8))
+
+
 def test_any_subset_of_layers_can_be_equivariant():
     for layers in [
         subset for n in range(5) for subset in combinations((1, 2, 3, 4), n)

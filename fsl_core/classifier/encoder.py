@@ -18,6 +18,7 @@ from ..recipes import Recipe
 from ..runner.records import RECORD, read_record
 from ..samplers import task_generator
 from ..system.cuda import true_float32
+from ..system.devices import half_precision
 
 DEFAULT_MODEL = "vit_small_patch14_dinov2.lvd142m"
 BATCH = 16
@@ -94,6 +95,21 @@ class Encoder:
             return (
                 self.method.embed(as_input(images.to(self.device))).cpu().contiguous()
             )
+
+    def embed_fast(self, pixels: list[np.ndarray]) -> Tensor:
+        """Return nearly `embed`'s features, in bfloat16 on a CPU that has it.
+
+        We measured what that does to the default model's probabilities, and to no
+        other's, so the others stay in float32. A GPU waits for the files anyway.
+        """
+        architecture = self.plan.get("timm", {}).get("architecture")
+        rounded = (
+            architecture == DEFAULT_MODEL.partition(".")[0]
+            and self.device.type == "cpu"
+            and half_precision(self.device) is not None
+        )
+        with torch.autocast("cpu", torch.bfloat16, enabled=rounded):
+            return self.embed(pixels).float()
 
     def is_same_model(self, other: "Encoder") -> bool:
         """Return whether two encoders give a photo the same features."""

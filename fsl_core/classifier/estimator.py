@@ -200,7 +200,10 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def judge_pixels(self, pixels: list[np.ndarray]) -> Judgement:
         """Judge pictures that have already been read."""
-        features = self.encoder_.embed(pixels)
+        return self.judge_features(self.encoder_.embed_fast(pixels))
+
+    def judge_features(self, features: Tensor) -> Judgement:
+        """Judge pictures that have already been embedded."""
         probabilities = (self._score(features).double() / self.temperature_).softmax(1)
         best, second = probabilities.topk(2).values.unbind(1)
         strange = _distances(features, self.features_).amin(1) > self.novelty_distance_
@@ -210,7 +213,8 @@ class FewShotClassifier(ClassifierMixin, BaseEstimator):
 
     def _judge(self, X: Any) -> Judgement:
         check_is_fitted(self, "classes_")
-        batches = read_batches(_photos(X), self.encoder_.plan["size"], BATCH)
+        size = self.encoder_.plan["size"]
+        batches = read_batches(_photos(X), size, BATCH, draft=True)
         nothing = Judgement(
             np.empty((0, len(self.classes_))), np.empty(0, bool), np.empty(0, bool)
         )

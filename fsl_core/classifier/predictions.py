@@ -46,7 +46,8 @@ REASONS = "too close to call", "unlike every labelled photo"
 def _predictions(
     classifier: FewShotClassifier, files: Sequence[str]
 ) -> Iterator[Prediction]:
-    for batch in read_or_fail(files, classifier.encoder_.plan["size"], BATCH):
+    size = classifier.encoder_.plan["size"]
+    for batch in read_or_fail(files, size, BATCH, draft=True):
         pixels = [
             picture for _, picture in batch if not isinstance(picture, Unreadable)
         ]

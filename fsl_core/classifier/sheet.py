@@ -99,7 +99,7 @@ def _section(title: str, group: list[tuple[str, Prediction]]) -> list[str]:
 
 def _figure(name: str, row: Prediction) -> str:
     jpeg = io.BytesIO()
-    Image.fromarray(read_image(row.file, SIDE)).save(jpeg, "JPEG")
+    Image.fromarray(read_image(row.file, SIDE, draft=True)).save(jpeg, "JPEG")
     source = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
     lines = [f"{row.probability:.0%} {name}"]
     if row.reason:

@@ -26,6 +26,8 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+# A draft is decoded at no less than this many times the size that is asked for.
+DRAFT_GAP = 2
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 
 
@@ -88,10 +90,12 @@ def _from_array(photo: Any) -> Image.Image:
 
 
 def _squash(
-    image: Image.Image, size: int, path: str | Path | None = None
+    image: Image.Image, size: int, path: str | Path | None = None, draft: bool = False
 ) -> np.ndarray:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
+    if draft:
+        image.draft(None, (DRAFT_GAP * size, DRAFT_GAP * size))
     # The gap lets a camera's photo be shrunk roughly first, at a fifth of the cost.
     small = _as_shown(image, path).resize(
         (size, size), Image.Resampling.LANCZOS, reducing_gap=3
@@ -99,10 +103,11 @@ def _squash(
     return np.array(small.convert("RGB"))
 
 
-def read_image(photo: Photo, size: int) -> np.ndarray:
+def read_image(photo: Photo, size: int, draft: bool = False) -> np.ndarray:
     """Return the whole picture, squashed to uint8 (size, size, 3).
 
-    Nothing is cropped.
+    Nothing is cropped. With `draft`, a large JPEG file is shrunk while it is decoded,
+    which is several times as fast, and changes the pixels by a level or so.
     """
     require_within("image size", size, 1, MAX_IMAGE_SIZE)
     try:
@@ -111,7 +116,7 @@ def read_image(photo: Photo, size: int) -> np.ndarray:
                 photo if isinstance(photo, Image.Image) else _from_array(photo), size
             )
         with open_image(photo) as image:
-            return _squash(image, size, photo)
+            return _squash(image, size, photo, draft)
     except MemoryError:
         raise  # The photo is not at fault.
     except Image.DecompressionBombError:
@@ -125,7 +130,7 @@ def read_image(photo: Photo, size: int) -> np.ndarray:
 
 
 def read_or_fail(
-    photos: Sequence[Any], size: int, batch: int
+    photos: Sequence[Any], size: int, batch: int, draft: bool = False
 ) -> Iterator[list[tuple[Any, np.ndarray | Unreadable]]]:
     """Yield batches of (photo, its pixels or its error).
 
@@ -134,7 +139,7 @@ def read_or_fail(
 
     def read(photo: Photo) -> tuple[Photo, np.ndarray | Unreadable]:
         try:
-            return photo, read_image(photo, size)
+            return photo, read_image(photo, size, draft)
         except Unreadable as error:
             # A fresh error, since the traceback would keep the decoder's memory alive.
             return photo, Unreadable(photo, error.reason)
@@ -148,10 +153,10 @@ def read_or_fail(
 
 
 def read_batches(
-    photos: Sequence[Photo], size: int, batch: int
+    photos: Sequence[Photo], size: int, batch: int, draft: bool = False
 ) -> Iterator[list[np.ndarray]]:
     """Yield batches of pixels, and fail at the first photo that cannot be read."""
-    for pairs in read_or_fail(photos, size, batch):
+    for pairs in read_or_fail(photos, size, batch, draft):
         for _, pixels in pairs:
             if isinstance(pixels, Unreadable):
                 raise pixels

@@ -13,26 +13,32 @@ from .fixed_ways import FixedWays
 
 Weights = dict[str, Tensor]
 HEAD = ("head", "bias")
-# `vmap` reorders every map to batch the tasks, which on a CPU pays only for small
-# images.
-LARGEST_BATCHED_SIZE = 32
+# `vmap` reorders every map to batch the tasks. On a CPU that pays only if a task's
+# supports have no more pixels than this.
+MOST_BATCHED_PIXELS = 10 * 32 * 32
 
 
-def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
-    """Run Conv4, normalising all images by the first `supports` of them.
+def support_norm(maps: Tensor, scale: Tensor, shift: Tensor, supports: int) -> Tensor:
+    """Batch norm, with the mean and variance of the first `supports` images alone.
 
     The usual code normalises queries with their own batch's statistics, which lets each
     query's score depend on the others.
     """
+    if supports == len(maps):
+        return F.batch_norm(maps, None, None, scale.flatten(), shift.flatten(), True)
+    mean = maps[:supports].mean((0, 2, 3), keepdim=True)
+    variance = (maps[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
+    gain = scale * (variance + 1e-5).rsqrt()
+    return torch.addcmul(shift - mean * gain, maps, gain)
+
+
+def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
+    """Run Conv4, normalising all images by the first `supports` of them."""
     x = images
     for i in range(4):
         x = F.conv2d(x, weights[f"conv{i}"], padding=1)
-        mean = x[:supports].mean((0, 2, 3), keepdim=True)
-        variance = (x[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
-        gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
-        # A shift commutes with the pool, and after it has a quarter of the values to
-        # move.
-        x = (F.max_pool2d(x * gain, 2) + (weights[f"shift{i}"] - mean * gain)).relu()
+        x = support_norm(x, weights[f"scale{i}"], weights[f"shift{i}"], supports)
+        x = F.max_pool2d(x, 2).relu()
     return x
 
 
@@ -129,16 +135,25 @@ class MAML(FixedWays):
     ) -> Scorer:
         self.require_ways(ways)
         count = len(labels)
-        if support.is_cpu and support.shape[-1] > LARGEST_BATCHED_SIZE:
-            tasks = [(self.inner_loop(own, labels), own) for own in support]
-            return lambda queries: torch.stack(
-                [
-                    network(weights, torch.cat([own, asked]), count)[count:]
-                    for (weights, own), asked in zip(tasks, queries, strict=True)
-                ]
-            )
+        if support.is_cpu and count * support.shape[-1] ** 2 > MOST_BATCHED_PIXELS:
+            return self._task_by_task(support, labels)
         adapted = vmap(self.inner_loop, (0, None))(support, labels)
         forward = vmap(network, (0, 0, None))
         return lambda queries: forward(
             adapted, torch.cat([support, queries], 1), count
         )[:, count:]
+
+    def _task_by_task(self, support: Tensor, labels: Tensor) -> Scorer:
+        def channels_last(images: Tensor) -> Tensor:
+            return images.contiguous(memory_format=torch.channels_last)
+
+        adapted = [self.inner_loop(channels_last(own), labels) for own in support]
+
+        def score(queries: Tensor) -> Tensor:
+            scores = []
+            for weights, own, asked in zip(adapted, support, queries, strict=True):
+                images = channels_last(torch.cat([own, asked]))
+                scores.append(network(weights, images, len(own))[len(own) :])
+            return torch.stack(scores)
+
+        return score

@@ -1,0 +1,13 @@
+"""How long `make test` takes, once everything is installed."""
+
+import subprocess
+import time
+from pathlib import Path
+
+from .race import ROOT, Job
+
+
+def measure(scratch: Path) -> Job:
+    started = time.perf_counter()
+    subprocess.run(["make", "test"], cwd=ROOT, check=True)
+    return {"seconds": time.perf_counter() - started}

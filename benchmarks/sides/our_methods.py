@@ -1,0 +1,67 @@
+"""Time a training step and test episodes of each of our methods."""
+
+from typing import Any
+
+import torch
+from job import (
+    QUERIES,
+    SHOTS,
+    TEST_EPISODES,
+    WAYS,
+    fastest,
+    job,
+    noise_images,
+    reply,
+    seconds,
+    shares_of_time,
+)
+
+from fsl_core import ImageSet, Method, Stage, evaluate, methods
+from fsl_core.speed.feed import feed
+from fsl_core.speed.precision import on_device
+from fsl_core.speed.trainer import FastTrainer
+from fsl_core.system.devices import keep_freed_memory
+
+CPU = torch.device("cpu")
+CLASSIFIERS = ("simpleshot", "baseline", "baseline++", "cmtl")
+
+
+def build(name: str, size: int) -> Method:
+    return {
+        "matching": lambda: methods.MatchingNet(),
+        "relation": lambda: methods.RelationNet(size),
+        "simpleshot": lambda: methods.SimpleShot(WAYS, size),
+        "baseline": lambda: methods.Baseline(WAYS, size),
+        "baseline++": lambda: methods.BaselinePlus(WAYS, size),
+        "maml": lambda: methods.MAML(size, inner_steps=3, test_inner_steps=6),
+        "gnn": lambda: methods.GNN(size),
+        "dn4": lambda: methods.DN4(pools=3),
+        "fan": lambda: methods.FAN(size),
+        "wpnet": lambda: methods.WPNet(),
+        "mmbogec": lambda: methods.MMBOGEC(width=8, growth=2),
+        "mcp": lambda: methods.MCP(pools=3),
+        "cmtl": lambda: methods.CMTL(WAYS, size).transfer,
+    }[name]()
+
+
+def measure(name: str, size: int, episodes: int) -> dict[str, Any]:
+    method = build(name, size)
+    data = ImageSet.from_tensors(*noise_images(episodes, size), "noise")
+    batch_size = WAYS * (SHOTS + QUERIES) if name in CLASSIFIERS else 0
+    stage = Stage(10**6, WAYS, SHOTS, QUERIES, batch_size)
+    found: dict[str, Any] = {"parameters": sum(p.numel() for p in method.parameters())}
+    if episodes:
+        task = WAYS, SHOTS, QUERIES, episodes
+        timed = seconds(lambda: evaluate(method, data, *task, device=CPU))
+        found["test"] = timed * TEST_EPISODES / episodes
+    with on_device(method, stage, CPU, compile=False):
+        trainer = FastTrainer(method, stage, data)
+        batches = feed(stage.sampler(data, 0), stage, 0, CPU)
+        found["step"] = fastest(lambda: trainer.step(*next(batches)))
+        found["shares"] = shares_of_time(lambda: trainer.step(*next(batches)))
+    return found
+
+
+keep_freed_memory()
+measure("matching", 16, 2)  # The first calls load libraries.
+reply({"cases": [measure(*case) for case in job["cases"]]})

@@ -1,0 +1,61 @@
+"""Time fsl_core beside its peers on the CPU, and print each ratio beside its aim.
+
+It needs an idle Linux machine, Omniglot, miniImageNet, CIFAR-100, and a folder of
+photos in class folders.
+"""
+
+import argparse
+import json
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import torch
+from parts import accuracy, methods, photos, protonet, suite, tuning
+
+from fsl_core.book.speed_records import speed_ratios
+from fsl_core.system.devices import describe
+from fsl_core.system.provenance import commit, versions
+from fsl_core.system.storage import results_dir
+
+PARTS = {
+    "protonet": protonet.measure,
+    "methods": methods.measure,
+    "photos": photos.measure,
+    "tuning": tuning.measure,
+    "suite": suite.measure,
+    "accuracy": accuracy.measure,
+}
+PEERS = ("easyfsl", "higher", "e2cnn", "timm")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=results_dir() / "speed-cpu.json")
+    parser.add_argument(
+        "--only", nargs="+", choices=PARTS, help="measure just these parts again"
+    )
+    args = parser.parse_args()
+    machine = {
+        "device": describe(torch.device("cpu")),
+        "versions": versions() | {name: metadata.version(name) for name in PEERS},
+    }
+    report = dict(machine)
+    if args.only and args.out.exists():
+        report = json.loads(args.out.read_bytes())
+        if machine != {key: report[key] for key in machine}:
+            raise SystemExit(f"{args.out} is from another machine. Measure every part.")
+    for name in args.only or PARTS:
+        print(f"== {name}", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            report[name] = {"commit": commit()} | PARTS[name](Path(scratch))
+        # The committed report is replaced only by a whole one.
+        if args.only or report.keys() >= PARTS.keys():
+            args.out.write_text(json.dumps(report, indent=1) + "\n")
+    print(f"On {report['device']}:")
+    for row in speed_ratios(report):
+        print(*row.values(), sep=" | ")
+
+
+if __name__ == "__main__":
+    main()
