@@ -25,6 +25,7 @@ sphinx:
     autodoc_typehints: signature
     default_role: code
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_static_path: [book/_static]
     html_theme_options:
       # Without this, the theme's menu button is dead at phone width.

@@ -8,10 +8,10 @@ parts:
       - file: book/baselines
   - caption: Five papers
     chapters:
-      - file: book/fan
       - file: book/wpnet
-      - file: book/mmbogec
+      - file: book/fan
       - file: book/mcp
+      - file: book/mmbogec
       - file: book/cmtl
   - caption: In practice
     chapters:

@@ -11,9 +11,8 @@ Distance = Callable[[Tensor, Tensor], Tensor]
 
 def squared_euclidean(a: Tensor, b: Tensor) -> Tensor:
     """Return `|a - b|^2 = |a|^2 - 2 a.b + |b|^2`, by one matrix product."""
-    a2, b2 = (
-        torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() for x in (a, b)
-    )
+    a2 = torch.linalg.vector_norm(a, dim=-1, keepdim=True).square()
+    b2 = torch.linalg.vector_norm(b, dim=-1, keepdim=True).square()
     return a2 - 2 * (a @ b.mT) + b2.mT
 
 
@@ -43,6 +42,9 @@ def cosine(a: Tensor, b: Tensor) -> Tensor:
 
 
 DISTANCES: dict[str, Distance] = {
-    distance.__name__: distance
-    for distance in (squared_euclidean, euclidean, manhattan, chebyshev, cosine)
+    "squared_euclidean": squared_euclidean,
+    "euclidean": euclidean,
+    "manhattan": manhattan,
+    "chebyshev": chebyshev,
+    "cosine": cosine,
 }

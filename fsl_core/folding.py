@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .equivariant import GroupBatchNorm, GroupConv
+
 
 def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
     """Return the mean and covariance of zero-padded 3 x 3 patches, in filter order."""
@@ -34,20 +36,47 @@ def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
     return mean + level, products / count - mean.outer(mean)
 
 
+def _can_fold(convolution: Any, norm: Any, *rest: nn.Module) -> bool:
+    """Return whether a block's layers are those that the folding was derived for."""
+    if type(norm) not in (nn.BatchNorm2d, GroupBatchNorm):
+        return False
+    if not (norm.affine and norm.track_running_stats and norm.momentum):
+        return False
+    # A frozen block runs a few images at a time, which would upset a second norm.
+    if any(list(layer.buffers()) for layer in rest):
+        return False
+    if type(convolution) is GroupConv:
+        return type(norm) is GroupBatchNorm
+    if type(convolution) is not nn.Conv2d or convolution.bias is not None:
+        return False
+    size = convolution.weight.shape[-1]
+    return (
+        convolution.kernel_size == (size, size)
+        and convolution.padding == (size // 2, size // 2)
+        and convolution.padding_mode == "zeros"
+        and convolution.dilation == (1, 1)
+        and convolution.groups == 1
+    )
+
+
 class FoldedBlock(nn.Sequential):
-    """Runs like the `Sequential` of a padded convolution, batch norm and more."""
+    """Runs like a `Sequential`, and faster if it begins with convolution and norm."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        convolution, norm, *rest = cast(list[Any], list(self))
+        layers = cast(list[Any], list(self))
+        if len(layers) < 2 or not _can_fold(*layers):
+            return super().forward(maps)
+        convolution, norm, *rest = layers
         size = convolution.weight.shape[-1]
         stride = getattr(convolution, "stride", 1)
-        if norm.training and (maps.shape[1] > 3 or size > 3):
+        small_patches = maps.shape[1] <= 3 and size == 3 and stride in (1, (1, 1))
+        if norm.training and not small_patches:
             return super().forward(maps)
         with torch.autocast(maps.device.type, enabled=False):
             # A group convolution's planes share the norm of their channel.
             bank = (
                 convolution.filters()
-                if hasattr(convolution, "filters")
+                if isinstance(convolution, GroupConv)
                 else convolution.weight
             )
             filters = bank.unflatten(0, (-1, norm.num_features))

@@ -21,9 +21,8 @@ def classification(scores: Tensor, labels: Tensor) -> Terms:
 
 def mean_prediction(scores: Sequence[Tensor]) -> Tensor:
     """Return the logarithm of the mean of several softmax predictions."""
-    return torch.stack(list(scores)).log_softmax(-1).logsumexp(0) - math.log(
-        len(scores)
-    )
+    log_probabilities = torch.stack(list(scores)).log_softmax(-1)
+    return log_probabilities.logsumexp(0) - math.log(len(scores))
 
 
 def aggregation_error(bias: Tensor, offsets: Tensor, summed: bool = False) -> Tensor:
@@ -52,14 +51,25 @@ def mutual_kl(own: Tensor, other: Tensor) -> Tensor:
 
     Only `own` learns.
     """
-    teacher = other.detach().log_softmax(-1)
-    return F.kl_div(
-        own.log_softmax(-1), teacher, reduction="batchmean", log_target=True
-    )
+    log_p = own.log_softmax(-1)
+    log_q = other.detach().log_softmax(-1)
+    return F.kl_div(log_p, log_q, reduction="batchmean", log_target=True)
 
 
-# How far each class vector is moved towards the true class's, from the gap between
-# their cosines.
+def mutual_loss(scores: Sequence[Tensor], labels: Tensor, kl_weight: float) -> Terms:
+    """MCP's loss: each student's cross-entropy, plus its divergence from the other.
+
+    `scores` holds one or two students' (Q, ways).
+    """
+    entropy = torch.stack([F.cross_entropy(own, labels) for own in scores]).sum()
+    if len(scores) == 1:
+        return {"loss": entropy}
+    first, second = scores
+    kl = mutual_kl(first, second) + mutual_kl(second, first)
+    return {"loss": entropy + kl_weight * kl, "kl": kl}
+
+
+# How far a class vector moves towards the true one, given the gap in their cosines.
 PULLS = {
     "compression": lambda gap: 3 * gap.abs().detach(),
     "constant": lambda gap: gap.new_ones(gap.shape),
@@ -72,8 +82,8 @@ def compressed_cosines(
 ) -> Tensor:
     """CMTL's scores: each feature's cosine with w_c + a_c w_y, for its true class y.
 
-    Shapes: weights (..., ways, D), features (..., B, D) and labels (..., B) give (...,
-    B, ways).
+    Class vectors (..., ways, D), features (..., B, D) and labels (..., B) give
+    (..., B, ways).
     """
     true_class = F.one_hot(labels, weights.shape[-2]).to(features.dtype)
     s = cosines(weights, features)

@@ -83,6 +83,14 @@ def test_evaluate_takes_an_experiments_name_unless_a_folder_has_it(
     assert fsl("evaluate", name, *test).out == users
 
 
+def test_evaluate_leaves_out_only_the_runs_own_impossible_tests(fsl):
+    words = "evaluate", "protonet-omniglot", "--data", "digits", "--episodes", 4
+    said = fsl(*words)
+    assert "5-way 5-shot" in said.out and "20-way" not in said.out
+    assert "tests of more ways are left out" in said.err
+    assert "too few for 20-way" in fsl(*words, "--ways", 20, status=2).err
+
+
 def test_a_finished_run_is_not_repeated_or_overwritten(fsl, finished):
     before = contents(finished)
     assert "already holds" in fsl(*run_words(finished, test_ways=5)).err

@@ -24,13 +24,15 @@ from fsl_core import (
     Protocol,
     Stage,
     load,
+    make_recipe,
     read_record,
     run,
     train,
 )
 from fsl_core.augment import NOISE_WIDTH, erase, resized_crop, shuffle
 from fsl_core.backbones import conv4
-from fsl_core.methods import METHODS, ProtoNet
+from fsl_core.methods import METHODS, ProtoNet, WPNet
+from fsl_core.recipes.suited import suited
 from fsl_core.runner.diagnostics import operations
 from fsl_core.speed.trainer import FastTrainer
 from fsl_core.training.objective import Objective
@@ -291,6 +293,20 @@ def test_init_refuses_a_run_that_saw_the_test_classes_or_has_another_backbone(tm
     (photos / "class000").rename(photos / "zebra")
     with pytest.raises(FewShotError, match="has seen 5 of the test classes"):
         run(tiny_recipe("protonet", photos, init=tmp_path / "source"))
+
+
+def test_another_backbone_drops_the_defaults_that_it_rules_out():
+    recipe = suited(make_recipe("cmtl", "miniimagenet", backbone="conv4"))
+    transfer, metric = recipe.stages
+    assert transfer.early_sizes == metric.freeze_blocks == ()
+
+
+def test_a_subclass_keeps_the_temperature_of_its_recipes_own_backbone():
+    class Mine(WPNet):
+        pass
+
+    recipe = make_recipe("wpnet", "miniimagenet", "paper").with_method(Mine)
+    assert suited(recipe).options["temperature"] == 1
 
 
 def test_a_backbone_with_a_global_pool_trains_any_method_on_small_images():

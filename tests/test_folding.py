@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from fsl_core.backbones import conv_block, group_conv4, resnet
+from fsl_core.backbones import conv, conv_block, group_conv4, resnet
+from fsl_core.folding import FoldedBlock
 
 BLOCKS = {
     "plain": lambda: conv_block(3, 8),
@@ -40,6 +41,25 @@ def test_folding_changes_nothing(kind, count, side, seed):
         slopes = torch.autograd.grad(out.square().mean(), [images, *block.parameters()])
         found.append([out, *slopes, *block[1].buffers(), block.eval()(images)])
     torch.testing.assert_close(*found, rtol=1e-6, atol=1e-9)
+
+
+EDITS = {
+    "a bias": lambda: (nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8)),
+    "no padding": lambda: (nn.Conv2d(3, 8, 3, bias=False), nn.BatchNorm2d(8)),
+    "a stride": lambda: (conv(3, 8, stride=2), nn.BatchNorm2d(8)),
+    "one pixel": lambda: (conv(3, 8, size=1), nn.BatchNorm2d(8)),
+    "a dilation": lambda: (nn.Conv2d(3, 8, 3, 1, 1, 2, bias=False), nn.BatchNorm2d(8)),
+    "group norm": lambda: (conv(3, 8), nn.GroupNorm(2, 8)),
+    "no norm": lambda: (conv(3, 8), nn.PReLU()),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_block_that_a_reader_has_edited_is_still_its_layers(edit):
+    block, plain = twins(lambda: FoldedBlock(*EDITS[edit]()).double(), 0)
+    images = randn(4, 3, 9, 9)
+    torch.testing.assert_close(block(images), plain(images))
+    torch.testing.assert_close(block.eval()(images), plain.eval()(images))
 
 
 @pytest.mark.parametrize("contrast", [1, 0.01, 0])

@@ -41,13 +41,14 @@ def test_it_is_a_whole_quick_run(path):
     assert not re.search(
         r"/(home|root|tmp|work|Users)/\w+/\w+[/.]", json.dumps(outputs)
     )
-    assert path.stat().st_size < 700_000
+    assert path.stat().st_size < 1_000_000
 
 
 @each_chapter
 def test_every_figure_has_alt_text(path):
     for cell in code_cells(path):
-        if any("image/png" in output.get("data", {}) for output in cell["outputs"]):
+        kinds = [kind for output in cell["outputs"] for kind in output.get("data", {})]
+        if any(kind.startswith("image/") for kind in kinds):
             assert cell["metadata"]["mystnb"]["image"]["alt"]
 
 

@@ -21,6 +21,16 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
 ]
+SMALLEST_EQUATION = 10
+EQUATIONS = """all => all.map(box => [
+    box.scrollWidth > box.clientWidth + 1,
+    parseFloat(getComputedStyle(box).fontSize),
+    box.textContent,
+])"""
+FIRST_COLUMNS_STAY = """all => all.every(table => {
+    table.parentElement.scrollLeft = 10000;
+    return table.rows[1].cells[0].getBoundingClientRect().left >= 0;
+})"""
 
 
 def build(source, out, repository=""):
@@ -69,7 +79,7 @@ def visit(site):
             page.route(lambda url: not url.startswith(home), refuse)
             page.on("response", lambda answer: answer.ok or faults.append(answer.url))
             page.goto(f"{home}book/{name}.html")
-            page.evaluate("async () => { await window.MathJax?.startup?.promise }")
+            page.wait_for_selector("body[data-fitted]", state="attached")
             return page, faults
 
         yield open_page
@@ -83,10 +93,11 @@ def test_a_page_renders_with_no_network(name, visit, site):
     assert page.locator("[data-mjx-error], mjx-merror").count() == 0
     assert page.locator("article .math:not(:has(mjx-container))").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    start = (
-        "all => all.map(math => math.firstElementChild.getBoundingClientRect().left)"
-    )
-    assert min(page.locator("article div.math").evaluate_all(start), default=0) >= 0
+    for cut_off, pixels, text in page.locator("div.math").evaluate_all(EQUATIONS):
+        assert not cut_off and pixels >= SMALLEST_EQUATION, text
+    assert page.locator("div.cell_output :not(a) > img").count() == 0
+    assert page.locator("article table").evaluate_all(FIRST_COLUMNS_STAY)
+    assert page.locator("a.btn-download-package-button").count() == 1
     for link in map(
         urlsplit, page.locator("a[href]").evaluate_all("all => all.map(a => a.href)")
     ):

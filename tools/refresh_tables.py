@@ -1,5 +1,4 @@
-"""Bring the chapters' listings and recorded tables, and the README's GPU results, up to
-date.
+"""Update the chapters' package code and recorded tables, and the README's GPU results.
 
 It trains nothing, so it takes seconds where executing the chapters takes minutes.
 """
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from package_cells import current_sources
 
 from fsl_core.book.gpu_records import gpu_runs
 
@@ -40,6 +40,8 @@ def current_readme() -> str:
 def main() -> None:
     for path in sorted(ROOT.glob("book/*.ipynb")):
         notebook = nbformat.read(path, as_version=4)
+        for cell, source in current_sources(notebook):
+            cell.source = source
         for cell, text in current_tables(notebook):
             data = {"text/markdown": text, "text/plain": text}
             count = cell.execution_count

@@ -6,7 +6,7 @@ from .race import Job, ask
 
 PUBLISHED = (0.555, 0.720)
 # The learning rate falls to zero over a run, so each length is a run of its own.
-LENGTHS = (125, 250, 500, 1000, 1400, 2000, 3000)
+LENGTHS = (275, 550, 1100, 1400, 2200, 3000)
 # easyfsl is stopped once it has had this many times our time.
 PATIENCE = 15
 

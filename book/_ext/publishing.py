@@ -9,6 +9,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from sphinx.application import Sphinx
 from sphinx.config import Config
@@ -39,6 +40,23 @@ def add_buttons(app: Sphinx, config: Config) -> None:
         )
 
 
+def offer_the_archive(
+    app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any
+) -> None:
+    """Put the package beside the notebook in the download menu."""
+    archive = {
+        "type": "link",
+        "url": context["pathto"]("fsl-book.zip", 1),
+        "text": ".zip",
+        "tooltip": "Download the package, which a notebook needs",
+        "icon": "fas fa-file-zipper",
+        "label": "download-package-button",
+    }
+    for menu in context["header_buttons"]:
+        if menu.get("label") == "download-buttons":
+            menu["buttons"].append(archive)
+
+
 def publish(app: Sphinx, error: Exception | None) -> None:
     site = Path(app.outdir)
     files = [file for pattern in PACKED for file in ROOT.glob(pattern)]
@@ -57,4 +75,6 @@ def publish(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("config-inited", add_buttons)
+    # The theme builds its menus at 501.
+    app.connect("html-page-context", offer_the_archive, priority=502)
     app.connect("build-finished", publish)

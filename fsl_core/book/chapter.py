@@ -95,6 +95,8 @@ class Chapter:
         self.few_steps = int(os.environ.get("FSL_STEPS") or 0)
         self.folder = Path("runs/chapters")
         self.save_gap = 0
+        # A record only names the classes of a chapter's cells, so we remember them.
+        self._own_code: list[Any] = []
         if drive:
             importlib.import_module("google.colab.drive").mount(str(DRIVE))
             self.folder = DRIVE / "MyDrive/fsl-book"
@@ -172,6 +174,7 @@ class Chapter:
         """Train and test. Beyond `quick`, the run is saved and resumed."""
         recipe = self.recipe(method, **overrides)
         recipe = recipe.with_method(kind) if kind else recipe
+        self._own_code += recipe.own.values()
         if self.scale == "quick" or self.few_steps:
             return run(recipe)
         # A run of code that the reader has since edited is another run.
@@ -195,5 +198,7 @@ class Chapter:
             protocol = replace(protocol, episodes=self.count(20))
         if recipe.targets or protocol != result.protocol:
             result = Evaluator(trained.method, data)(protocol)
-        untrained = recipe.build(trained.record["data"]["train"]["classes"])
+        untrained = recipe.with_code(*self._own_code).build(
+            trained.record["data"]["train"]["classes"]
+        )
         return paired_difference(result, Evaluator(untrained, data)(protocol))

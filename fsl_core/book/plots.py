@@ -49,6 +49,12 @@ def use_style() -> None:
         "axes.spines.right": False,
         "legend.frameon": False,
     }
+    if "inline" in plt.get_backend():
+        from matplotlib_inline.backend_inline import set_matplotlib_formats
+
+        # Vector figures stay sharp. With no date or random name, they diff well.
+        set_matplotlib_formats("svg", metadata={"Date": None})
+        options["svg.hashsalt"] = "fsl"
     sns.set_theme("notebook", "ticks", list(COLOURS), font_scale=0.85, rc=options)
 
 
@@ -77,7 +83,7 @@ def picture(axes: Axes, image: Tensor, cmap: str = "viridis", **options: Any) ->
     values = (
         image.detach().movedim(0, -1).clamp(0, 1) if image.ndim == 3 else image.detach()
     )
-    axes.imshow(values, cmap, interpolation="nearest", **options)
+    axes.imshow(values, cmap, interpolation="none", **options)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
 

@@ -61,14 +61,22 @@ def _reports(
     usual = recipe.targets if recipe.targets and split == "test" else [recipe.data]
     for name in [args.data] if args.data else usual:
         evaluator = Evaluator(method, _images(record, name, split), args.device)
-        for protocol in dict.fromkeys(
-            replace(p, **given) for p in recipe.tests_on(evaluator.data)
-        ):
+        wanted = [replace(p, **given) for p in recipe.tests_on(evaluator.data)]
+        for protocol in _possible(list(dict.fromkeys(wanted)), evaluator.data):
             results = evaluator.variants(protocol, progress, rank=args.rank)
             if args.json:
                 yield json.dumps(choose("variant", args.variant, results).to_json())
             else:
                 yield "\n".join(map(str, results.values()))
+
+
+def _possible(protocols: list[Protocol], data: ImageSet) -> list[Protocol]:
+    """Leave out the tests of more ways than the data has classes, unless all are."""
+    classes = len(data.class_names)
+    possible = [protocol for protocol in protocols if protocol.ways <= classes]
+    if possible and len(possible) < len(protocols):
+        say(f"{data.name} has {classes} classes, so tests of more ways are left out.")
+    return possible or protocols
 
 
 def _images(record: Record, name: str, split: str) -> ImageSet:

@@ -159,10 +159,9 @@ CMTL_CHOICES: dict[str, Model] = {
 CMTL_CONTROLS: dict[str, Model] = {
     "protonet": (
         "protonet",
-        SMALL_RESNET
-        | {"temperature": 64, "steps": 6000, "ways": 8, "shots": 3, "queries": 4},
+        SMALL_RESNET | {"temperature": 64, "steps": 4200},
     ),
-    "baseline": ("baseline", SMALL_RESNET | {"steps": 4000, "batch_size": 64}),
+    "baseline": ("baseline", SMALL_RESNET | {"steps": 3000, "batch_size": 128}),
 }
 
 ON_MINI = MAIN | SAME_WIDTH
@@ -218,6 +217,9 @@ _TWO_POOLS = {
 _RESNET10 = {
     "backbone": "resnet10",
     "image_size": 128,
+    "transfer.early_sizes": (),
+    "metric.steps": 2000,
+    "metric.freeze_blocks": (),
     "targets": SAMPLES,
     "test_shots": 5,
 }
@@ -231,7 +233,7 @@ REAL_SIZE: dict[str, Model] = {
     "mmbogec-control": ("mmbogec", _WIDE | {"layers": "none", "temperature": 200}),
     "mcp": ("mcp", _TWO_POOLS),
     "mcp-control": ("mcp", _TWO_POOLS | {"students": "none"}),
-    "cmtl": ("cmtl", _RESNET10 | {"tune_blocks": 5, "redraw": True}),
+    "cmtl": ("cmtl", _RESNET10 | {"tune_blocks": 5, "redraw": True, "tune_lr": 1e-3}),
     # Plain transfer: the same network and pre-training, with none of CMTL's three
     # ideas.
     "cmtl-control": (

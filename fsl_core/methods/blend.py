@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from ..backbones import group_conv4
@@ -14,7 +13,7 @@ from ..losses import (
     classification,
     compressed_cosines,
     mean_prediction,
-    mutual_kl,
+    mutual_loss,
 )
 from ..samplers import Episode
 from .base import Method, Scorer
@@ -95,11 +94,4 @@ class Blend(Method):
         own = scores.flatten(1, 2).unbind()  # each student's (T * Q, ways)
         truth = tasks.truth.repeat(len(tasks.queries))
         terms = classification(mean_prediction(own), truth)
-        terms["loss"] = torch.stack(
-            [F.cross_entropy(each, truth) for each in own]
-        ).sum()
-        if "mutual" in self.ideas:
-            terms["loss"] = (
-                terms["loss"] + mutual_kl(own[0], own[1]) + mutual_kl(own[1], own[0])
-            )
-        return terms
+        return terms | mutual_loss(own, truth, kl_weight=1)

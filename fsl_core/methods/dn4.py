@@ -18,7 +18,9 @@ def image_to_class(queries: Tensor, pool: Tensor, neighbours: int) -> Tensor:
 
     Unit descriptors of queries (T, Q, M, C) and of the class (T, P, C) give (T, Q).
     """
-    sums = best_matches(queries.flatten(1, 2), pool, neighbours)  # (T, Q * M)
+    descriptors = queries.flatten(1, 2)  # (T, Q * M, C)
+    # A faster (descriptors @ pool.mT).topk(neighbours).values.sum(-1)
+    sums = best_matches(descriptors, pool, neighbours)
     return sums.unflatten(1, queries.shape[1:3]).sum(-1)
 
 

@@ -10,19 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from ..backbones import Backbone, bias_path, feature_path
+from ..distances import euclidean
 from ..errors import choose
 from ..losses import Terms, aggregation_error, classification
 from ..samplers import Episode
 from .protonet import ProtoNet, class_means
-
-_BEYOND_THE_FEATURE_PATH = (
-    "bias",
-    "signed_bias",
-    "squared_error",
-    "error_weight",
-    "detach_target",
-    "temperature",
-)
 
 
 def bias_targets(features: Tensor, episode: Episode) -> Tensor:
@@ -37,7 +29,13 @@ class FAN(ProtoNet):
 
     replayable = True
     backbone: Backbone
-    ignored_by: ClassVar = {"pretrain": _BEYOND_THE_FEATURE_PATH}
+    # Pre-training sees only the feature path, so FAN and its control can share it.
+    ignored_by: ClassVar = {
+        "pretrain": (
+            *("bias", "signed_bias", "temperature"),
+            *("squared_error", "error_weight", "detach_target"),
+        )
+    }
 
     def __init__(
         self,
@@ -51,9 +49,9 @@ class FAN(ProtoNet):
         temperature: float = 1.0,
     ) -> None:
         width = 64 * (image_size // 16) ** 2
-        super().__init__(
-            feature_path(image_size, width, stem_stride), "euclidean", temperature
-        )
+        super().__init__(feature_path(image_size, width, stem_stride))
+        self.distance = euclidean
+        self.temperature = temperature
         self.bias_path = bias_path(signed_bias) if bias else None
         choose("squared_error", squared_error, dict.fromkeys(("mean", "sum", "none")))
         self.squared_error = squared_error
@@ -70,9 +68,9 @@ class FAN(ProtoNet):
     def paths(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return f and b, each (N, D). Without a bias path, b is zero."""
         f = self.backbone(images)
-        return f, torch.zeros_like(f) if self.bias_path is None else self.bias_path(
-            images
-        )
+        if self.bias_path is None:
+            return f, torch.zeros_like(f)
+        return f, self.bias_path(images)
 
     def embed(self, images: Tensor) -> Tensor:
         f, b = self.paths(images)
@@ -81,12 +79,11 @@ class FAN(ProtoNet):
     def loss(self, episode: Episode) -> Terms:
         f, b = self.paths(episode.images)
         terms = classification(*self.score_episode(f - b, episode))
-        terms["loss"] = terms["loss"] / math.log(2)
-        if self.squared_error != "none":
-            offsets = bias_targets(f.detach() if self.detach_target else f, episode)
-            bias = episode.as_tasks(b).queries.flatten(0, 1)
-            terms["squared_error"] = aggregation_error(
-                bias, offsets, self.squared_error == "sum"
-            )
-            terms["loss"] = terms["loss"] + self.error_weight * terms["squared_error"]
-        return terms
+        terms["loss"] = terms["loss"] / math.log(2)  # in bits
+        if self.squared_error == "none":
+            return terms
+        offsets = bias_targets(f.detach() if self.detach_target else f, episode)
+        bias = episode.as_tasks(b).queries.flatten(0, 1)
+        error = aggregation_error(bias, offsets, summed=self.squared_error == "sum")
+        loss = terms["loss"] + self.error_weight * error
+        return terms | {"loss": loss, "squared_error": error}

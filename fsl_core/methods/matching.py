@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ..backbones import make_backbone
-from ..distances import cosine
+from ..distances import cosines
 from .base import Method, Scorer
 
 
@@ -32,13 +32,8 @@ class MatchingNet(Method):
         outside = labels != torch.arange(ways, device=labels.device)[:, None]
 
         def score(queries: Tensor) -> Tensor:
-            log_attention = (-cosine(queries, support) / self.temperature).log_softmax(
-                -1
-            )
-            return (
-                log_attention.unsqueeze(-2)
-                .masked_fill(outside, -torch.inf)
-                .logsumexp(-1)
-            )
+            similarity = cosines(support, queries) / self.temperature  # (T, Q, S)
+            log_attention = similarity.log_softmax(-1).unsqueeze(-2)
+            return log_attention.masked_fill(outside, -torch.inf).logsumexp(-1)
 
         return score

@@ -6,13 +6,12 @@ From 基于多角度学生子注意力网络的小样本学习. Our copy names n
 from collections.abc import Callable, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
 from ..backbones import descriptor_backbone
 from ..distances import squared_euclidean
 from ..errors import choose
-from ..losses import Terms, classification, mean_prediction, mutual_kl
+from ..losses import Terms, classification, mean_prediction, mutual_loss
 from ..samplers import Episode
 from .base import Method, Scorer
 from .dn4 import DescriptorHead
@@ -59,8 +58,7 @@ class ChannelAttention(nn.Module):
     def attention(self, x: Tensor) -> Tensor:
         products = x.mT @ x
         if self.scaled:
-            # A sum over all positions is so large that each channel would attend to one
-            # alone.
+            # Else the sums are so large that a channel attends to one channel alone.
             products = products / x.shape[-2]
         return (self.sign * products).softmax(-1)
 
@@ -128,12 +126,10 @@ class MCP(Method):
         }
         chosen = {name: choose("student", name, kinds) for name in students}
         self.students = nn.ModuleDict(chosen or {"plain": nn.Identity()})
-        use_prototypes = choose(
-            "head", head, {"descriptors": False, "prototypes": True}
-        )
+        choose("head", head, dict.fromkeys(("descriptors", "prototypes")))
         self.heads = nn.ModuleList(
             PrototypeHead()
-            if use_prototypes
+            if head == "prototypes"
             else DescriptorHead(neighbours, scaling, cosine_scale, per_shot)
             for _ in self.students
         )
@@ -163,26 +159,17 @@ class MCP(Method):
         return score
 
     def loss(self, episode: Episode) -> Terms:
+        descriptors = self.embed(episode.images)
         scores = []
-        for features, head in zip(
-            self.embed(episode.images).unbind(1), self.heads, strict=True
-        ):
-            tasks = episode.as_tasks(features)
+        for student, head in enumerate(self.heads):
+            tasks = episode.as_tasks(descriptors[:, student])
             scorer = head(tasks.support, tasks.labels, tasks.ways)
             scores.append(scorer(tasks.queries).flatten(0, 1))
         labels = tasks.truth.repeat(len(tasks.queries))
         terms = classification(mean_prediction(scores), labels)
-        terms["loss"] = torch.stack(
-            [F.cross_entropy(own, labels) for own in scores]
-        ).sum()
-        if len(scores) == 2:
-            terms["kl"] = mutual_kl(scores[0], scores[1]) + mutual_kl(
-                scores[1], scores[0]
-            )
-            terms["loss"] = terms["loss"] + self.kl_weight * terms["kl"]
-        gates = {
-            name: gate
-            for name, gate in self.students.named_parameters()
-            if gate.ndim == 0
-        }
-        return terms | {name: gate.clone() for name, gate in gates.items()}
+        terms |= mutual_loss(scores, labels, self.kl_weight)
+        # Log the gates, which are the students' only single numbers.
+        for name, parameter in self.students.named_parameters():
+            if parameter.ndim == 0:
+                terms[name] = parameter.clone()
+        return terms

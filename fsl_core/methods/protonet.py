@@ -8,6 +8,8 @@ from torch.nn.functional import one_hot
 from ..backbones import make_backbone
 from ..distances import DISTANCES
 from ..errors import choose
+from ..losses import Terms, classification
+from ..samplers import Episode
 from .base import Method, Scorer
 
 
@@ -49,3 +51,8 @@ class ProtoNet(Method):
     ) -> Scorer:
         prototypes = self.prototypes(support, labels, ways)
         return lambda queries: -self.distance(queries, prototypes) / self.temperature
+
+    def loss(self, episode: Episode) -> Terms:
+        features = self.embed(episode.images)
+        scores, truth = self.score_episode(features, episode)
+        return classification(scores, truth)

@@ -16,8 +16,7 @@ from ..samplers import Episode
 from .classes import for_each_class
 from .protonet import ProtoNet
 
-# Keeps the weight finite for a support that is alone, or identical to all its
-# classmates.
+# Keeps the weight finite for a support that is alone, or equal to all its classmates.
 EPSILON = 1e-8
 WEIGHTING = ("manhattan", "euclidean", "chebyshev")
 
@@ -29,7 +28,8 @@ def support_weights(
     classmates = (labels[:, None] == labels).to(support.dtype)
     shares = []
     for distance in distances:
-        closeness = 1 / ((distance(support, support) * classmates).sum(-1) + EPSILON)
+        remoteness = (distance(support, support) * classmates).sum(-1)
+        closeness = 1 / (remoteness + EPSILON)
         shares.append(closeness / (closeness @ classmates))
     return torch.stack(shares).mean(0)
 

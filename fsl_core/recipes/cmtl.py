@@ -13,7 +13,7 @@ TARGETS = ("eurosat", "cropdisease", "isic", "chestx")
 SMALL_RESNET: Settings = {
     "backbone": "resnet10-small",
     "image_size": 64,
-    "early_sizes": (),
+    "early_sizes": (32, 32, 48),
     "class_loss": 0,
     "muon_lr": 0.05,
     "muon_decay": 0.05,
@@ -37,16 +37,24 @@ def quick_or_standard(data: str, scale: str) -> Settings:
         }
         test = {"targets": "digits", "test_episodes": 40, "validations": 4}
         return both | metric | test | {"backbone": "conv4"}
-    # The metric branch starts from the transfer branch's backbone, which it should only
-    # adjust.
+    # Orthogonalising 512-wide filters costs as much as 30 images, so batches are large.
+    transfer = {"transfer.steps": 3000, "transfer.batch_size": 128}
+    # The metric branch starts from the transfer branch's backbone. Its graph network
+    # needs many tasks, so each step is kept cheap, and makes four.
     metric = {
+        "metric.steps": 3000,
         "metric.ways": 5,
         "metric.shots": 3,
         "metric.queries": 5,
-        "metric.muon_lr": 0.005,
+        "metric.splits": 4,
+        "metric.optimizer": "adam",
+        "metric.lr": 1e-3,
+        "metric.early_sizes": (),
+        "metric.freeze_blocks": (0.001,) * 4,
     }
-    lengths = {"transfer.steps": 4000, "metric.steps": 2000, "targets": "eurosat"}
-    return both | metric | lengths | SMALL_RESNET | {"temperature": 512 / 8}
+    # On validation classes, the paper's rate of 1e-3 overfitted one draw of copies.
+    test = {"targets": "eurosat", "tune_lr": 1e-4, "temperature": 512 / 8}
+    return both | SMALL_RESNET | transfer | metric | test
 
 
 def paper(data: str, shots: int) -> Settings:

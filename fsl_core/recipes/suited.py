@@ -1,4 +1,4 @@
-"""Fit a recipe's defaults, which were chosen for Conv4, to another network."""
+"""Fit a recipe's defaults, which were chosen for one network, to another."""
 
 import copy
 from dataclasses import replace
@@ -12,6 +12,7 @@ from ..system.cuda import seeded
 from ..training.objective import Objective
 from ..training.phase import first_blocks
 from ..training.stage import Stage
+from . import own_code
 from .recipe import PRETRAIN, Recipe
 
 CLASSES = 5
@@ -46,7 +47,7 @@ def suited(recipe: Recipe) -> Recipe:
 
     What was asked for stays.
     """
-    other_backbone = str(recipe.options.get("backbone")).startswith("timm/")
+    other_backbone = "backbone" in recipe.given
     if not (recipe.own_code or other_backbone):
         return recipe
     changes: dict[str, object] = {}
@@ -66,12 +67,10 @@ def suited(recipe: Recipe) -> Recipe:
             early = {size for size in stage.early_sizes if size < recipe.image_size}
             if not all(_takes_a_step(part, stage, size, 0) for size in early):
                 changes[f"{prefix}early_sizes"] = ()
-        new_features = recipe.options.get("backbone", "conv4") != "conv4"
-        if (
-            new_features
-            and issubclass(recipe.kind, ProtoNet)
-            and recipe.has("temperature")
-        ):
+        backbone = str(recipe.options.get("backbone"))
+        new_features = backbone.startswith("timm/") or own_code.is_own(backbone)
+        by_distance = issubclass(recipe.kind, ProtoNet) and recipe.has("temperature")
+        if new_features and by_distance:
             with torch.no_grad():
                 image = torch.zeros(1, 3, recipe.image_size, recipe.image_size)
                 changes["temperature"] = method.eval().embed(image).numel() / 8

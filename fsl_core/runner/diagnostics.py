@@ -25,7 +25,6 @@ from ..errors import OutOfTime
 from ..imageset import ImageSet, as_input
 from ..jobs.evaluator import Evaluator
 from ..methods import Method, class_means
-from ..methods.cmtl import CMTL
 from ..recipes import Recipe
 from ..results import Protocol, Result, mean_and_interval
 from ..samplers import EpisodeSampler
@@ -224,7 +223,8 @@ def tsne(trained: TrainedRun) -> dict[str, Any]:
     count = min(40, int(data.class_sizes.min()))
     starts = torch.tensor(data.class_starts[:5])
     rows = (starts[:, None] + torch.arange(count)).flatten()
-    part = method.transfer if isinstance(method, CMTL) else method
+    # CMTL's embedding holds the pixels too, so its transfer branch stands for it.
+    part = getattr(method, "transfer", method)
     features = F.normalize(
         Evaluator(part, data, trained.device).features(rows).flatten(1)
     )
@@ -242,9 +242,9 @@ def tsne(trained: TrainedRun) -> dict[str, Any]:
 
 def transform_pairs(trained: TrainedRun) -> list[dict[str, Any]]:
     """CMTL's results when its auxiliary tasks use only two of its transforms."""
-    method = copy.copy(trained.method)
+    method: Any = copy.copy(trained.method)
     results = []
-    if isinstance(method, CMTL):
+    if hasattr(method, "tuning"):
         for pair in combinations(method.tuning.transforms, 2):
             method.tuning = replace(method.tuning, transforms=pair)
             evaluator = Evaluator(method, trained.test, trained.device)

@@ -19,31 +19,25 @@ from ..protonet import ProtoNet
 from .auxiliary import FineTuning
 from .compression import TransferBranch
 
-_METRIC_BRANCH = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
-_TUNING = (
-    "tune_images",
-    "tune_steps",
-    "tune_blocks",
-    "tune_optimizer",
-    "tune_lr",
-    "tune_norm",
+# Runs that differ only in these options can share a stage of their training.
+METRIC_OPTIONS = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
+TEST_OPTIONS = (
+    *("head_loss", "fusion_scale", "transforms", "mixing", "redraw", "tune_images"),
+    *("tune_steps", "tune_blocks", "tune_optimizer", "tune_lr", "tune_norm"),
 )
-_FOR_THE_TEST = (
-    "head_loss",
-    "fusion_scale",
-    "transforms",
-    "mixing",
-    "redraw",
-    *_TUNING,
-)
+
+
+def fused(*branches: Scorer) -> Scorer:
+    """Return a scorer that averages the branches' softmax predictions."""
+    return lambda queries: mean_prediction([branch(queries) for branch in branches])
 
 
 class CMTL(Method):
     """Averages a compressed transfer branch and a fine-tuned metric branch."""
 
     ignored_by: ClassVar = {
-        "transfer": (*_FOR_THE_TEST, *_METRIC_BRANCH),
-        "metric": _FOR_THE_TEST,
+        "transfer": (*TEST_OPTIONS, *METRIC_OPTIONS),
+        "metric": TEST_OPTIONS,
     }
 
     def __init__(
@@ -148,7 +142,7 @@ class CMTL(Method):
         transfer = self._transfer(*task)
         if self.metric is None:
             return transfer
-        return _fused(transfer, self._metric_branch(self.metric, *task)[0])
+        return fused(transfer, self._metric_branch(self.metric, *task)[0])
 
     def variants(
         self,
@@ -165,11 +159,11 @@ class CMTL(Method):
         transfer = lru_cache(1)(self._transfer(*task))
         tuned, untuned = map(lru_cache(1), self._metric_branch(self.metric, *task))
         return {
-            "default": _fused(transfer, tuned),
+            "default": fused(transfer, tuned),
             "transfer": transfer,
             "metric": tuned,
             "untuned metric": untuned,
-            "untuned": _fused(transfer, untuned),
+            "untuned": fused(transfer, untuned),
         }
 
     def _transfer(
@@ -216,7 +210,3 @@ class CMTL(Method):
             return torch.stack([score(own) for score, own in tasks])
 
         return tuned, untuned
-
-
-def _fused(*branches: Scorer) -> Scorer:
-    return lambda queries: mean_prediction([branch(queries) for branch in branches])

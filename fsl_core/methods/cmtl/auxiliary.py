@@ -25,7 +25,7 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 
 
-def _noise(images: Tensor, generator: Generator) -> Tensor:
+def uniform_noise(images: Tensor, generator: Generator) -> Tensor:
     return (2 * torch.rand(len(images), NOISE_WIDTH, generator=generator) - 1).to(
         images
     )
@@ -39,7 +39,7 @@ def one_transform(
     kinds = torch.multinomial(
         shares, len(images), replacement=True, generator=generator
     )
-    noise = _noise(images, generator)
+    noise = uniform_noise(images, generator)
     candidates = torch.stack([TRANSFORMS[name](images, noise) for name in transforms])
     return candidates[kinds, torch.arange(len(images))]
 
@@ -50,7 +50,7 @@ def coin_tosses(
     """Apply each transform, in turn, to the images that win its toss."""
     for name in transforms:
         chosen = torch.rand(len(images), 1, 1, 1, generator=generator) < CHANCES[name]
-        changed = TRANSFORMS[name](images, _noise(images, generator))
+        changed = TRANSFORMS[name](images, uniform_noise(images, generator))
         images = torch.where(chosen.to(images.device), changed, images)
     return images
 
