@@ -19,12 +19,12 @@ from fsl_core.system.provenance import commit, versions
 from fsl_core.system.storage import results_dir
 
 PARTS = {
-    "protonet": protonet.measure,
     "methods": methods.measure,
+    "protonet": protonet.measure,
     "photos": photos.measure,
     "tuning": tuning.measure,
-    "suite": suite.measure,
     "accuracy": accuracy.measure,
+    "suite": suite.measure,
 }
 PEERS = ("easyfsl", "higher", "e2cnn", "timm")
 
@@ -49,9 +49,8 @@ def main() -> None:
         print(f"== {name}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             report[name] = {"commit": commit()} | PARTS[name](Path(scratch))
-        # The committed report is replaced only by a whole one.
-        if args.only or report.keys() >= PARTS.keys():
-            args.out.write_text(json.dumps(report, indent=1) + "\n")
+        print(json.dumps(report[name]), flush=True)
+    args.out.write_text(json.dumps(report, indent=1) + "\n")
     print(f"On {report['device']}:")
     for row in speed_ratios(report):
         print(*row.values(), sep=" | ")

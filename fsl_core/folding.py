@@ -42,7 +42,7 @@ def _can_fold(convolution: Any, norm: Any, *rest: nn.Module) -> bool:
         return False
     if not (norm.affine and norm.track_running_stats and norm.momentum):
         return False
-    # A frozen block runs a few images at a time, which would upset a second norm.
+    # A block may run a few images at a time, which would upset a second norm.
     if any(list(layer.buffers()) for layer in rest):
         return False
     if type(convolution) is GroupConv:
@@ -94,10 +94,10 @@ class FoldedBlock(nn.Sequential):
                 maps = layer(maps)
             return maps
 
-        if maps.is_cpu and not norm.weight.requires_grad:
-            # A frozen block keeps no map for a backward pass. Pooling a few images at a
-            # time, while they are still in the cache, halved its time at 84 pixels.
-            at_once = max(1, 2**15 // maps.shape[-1] ** 2)
+        # A CPU pools a few images at a time, while they are still in its cache. At 84
+        # pixels that saved half of a frozen block's time, and a fifth otherwise.
+        at_once = max(1, 2**15 // maps.shape[-1] ** 2)
+        if maps.is_cpu and len(maps) > at_once and not torch.compiler.is_compiling():
             return torch.cat([finish(part) for part in maps.split(at_once)])
         return finish(maps)
 

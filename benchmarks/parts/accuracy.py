@@ -14,8 +14,6 @@ PATIENCE = 15
 def measure(scratch: Path) -> Job:
     shared = {"target": PUBLISHED, "task": "to_accuracy"}
     ours = ask(shared | {"side": "our_protonet", "lengths": LENGTHS})["curve"]
-    print(" ", ours, flush=True)
     limit = PATIENCE * ours[-1]["seconds"]
     peer = ask(shared | {"side": "easyfsl_tutorial", "limit": limit})["curve"]
-    print(" ", peer, flush=True)
     return {"target": PUBLISHED, "fsl_core": ours, "easyfsl": peer}

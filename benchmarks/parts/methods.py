@@ -43,5 +43,4 @@ def measure(scratch: Path) -> Job:
             raise SystemExit(f"The two networks of {name} differ: {own} and {peer}.")
         row = {"method": name, "against": PEERS[name], "size": size, "episodes": count}
         rows.append(row | {"fsl_core": own, "peer": peer})
-        print(" ", rows[-1], flush=True)
     return {"rows": rows}

@@ -9,5 +9,5 @@ from .race import ROOT, Job
 
 def measure(scratch: Path) -> Job:
     started = time.perf_counter()
-    subprocess.run(["make", "test"], cwd=ROOT, check=True)
-    return {"seconds": time.perf_counter() - started}
+    done = subprocess.run(["make", "test"], cwd=ROOT)
+    return {"seconds": time.perf_counter() - started, "passed": done.returncode == 0}

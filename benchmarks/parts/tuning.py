@@ -14,6 +14,4 @@ def measure(scratch: Path) -> Job:
     subprocess.run(git, cwd=ROOT, check=True)
     subprocess.run(["tar", "xf", archive], cwd=scratch, check=True)
     job = {"side": "cmtl_tasks"}
-    found = {"fsl_core": ask(job), "version 0.1": ask(job, PYTHONPATH=str(scratch))}
-    print(" ", found, flush=True)
-    return found
+    return {"fsl_core": ask(job), "version 0.1": ask(job, PYTHONPATH=str(scratch))}

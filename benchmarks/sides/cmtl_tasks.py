@@ -13,7 +13,7 @@ from fsl_core import Evaluator, ImageSet, Protocol
 from fsl_core.methods import CMTL
 
 SIZE = 128
-TASKS = 4
+TASKS = 3
 SETTINGS = {
     "transforms": ("gamma", "crop", "colour"),
     "tune_blocks": 1,

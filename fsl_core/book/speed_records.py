@@ -72,7 +72,8 @@ def _tuning(part: Report) -> list[Row]:
 
 def _suite(part: Report) -> list[Row]:
     minutes = part["seconds"] / 60
-    job = f"make test, in {minutes:.1f} minutes"
+    outcome = "passes" if part["passed"] else "FAILS"
+    job = f"make test {outcome} in {minutes:.1f} minutes"
     return [_ratio(job, f"{SUITE_MINUTES} minutes", SUITE_MINUTES / minutes, 1)]
 
 

@@ -91,7 +91,11 @@ class GraphRound(nn.Module):
 
 
 class GNN(FixedWays):
-    """Passes the supports' labels to the query along learned edges."""
+    """Passes the supports' labels to the query along learned edges.
+
+    An edge that cannot reach the query, or that another graph shares, is not computed.
+    With `every_edge` it is, which changes only batch norm's statistics in training.
+    """
 
     replayable = True
 
@@ -101,10 +105,12 @@ class GNN(FixedWays):
         backbone: str | nn.Module = "conv4",
         task_ways: int = 5,
         graph_width: int = 96,
+        every_edge: bool = False,
     ) -> None:
         super().__init__()
         self.backbone = make_backbone(backbone)
         self.task_ways = task_ways
+        self.every_edge = every_edge
         features = output_shape(self.backbone, image_size).numel()
         node = 4 * graph_width // 3
         added = graph_width // 2
@@ -128,6 +134,10 @@ class GNN(FixedWays):
         """Return the logits (T, Q, ways) of labelled supports' and queries' nodes."""
         copies = support[:, None].expand(-1, queries.shape[1], -1, -1)
         nodes = torch.cat([copies, queries[:, :, None]], dim=2)  # (T, Q, S + 1, D)
+        if self.every_edge and self.training:
+            for graph_round in self.rounds:
+                nodes = torch.cat([nodes, graph_round(nodes)], dim=-1)
+            return self.readout(nodes)[:, :, -1]
         first, second = cast(list[GraphRound], self.rounds)
         adjacency = first.first_adjacency(support, queries)
         nodes = torch.cat([nodes, first(nodes, adjacency)], dim=-1)

@@ -39,7 +39,13 @@ _COMMAND_FLAGS = ("method", "data", "scale", "out", "device", "compile", "time_l
 # What a method did before it had each of these options. A stored recipe that lacks one
 # means this.
 BEFORE_THE_OPTION: dict[str, dict[str, Any]] = {
-    "cmtl": {"fusion_scale": 5.0, "tune_norm": "stored", "mixing": "one"},
+    "cmtl": {
+        "fusion_scale": 5.0,
+        "tune_norm": "stored",
+        "mixing": "one",
+        "every_edge": True,
+    },
+    "gnn": {"every_edge": True},
     "dn4": {"scaling": "none"},
     "maml": {"start": "uniform"},
     "mcp": {"scaling": "none", "channel_attention": "unscaled"},

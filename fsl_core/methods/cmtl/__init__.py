@@ -20,7 +20,10 @@ from .auxiliary import FineTuning
 from .compression import TransferBranch
 
 # Runs that differ only in these options can share a stage of their training.
-METRIC_OPTIONS = ("metric", "task_ways", "graph_width", "temperature", "warm_start")
+METRIC_OPTIONS = (
+    *("metric", "task_ways", "graph_width"),
+    *("every_edge", "temperature", "warm_start"),
+)
 TEST_OPTIONS = (
     *("head_loss", "fusion_scale", "transforms", "mixing", "redraw", "tune_images"),
     *("tune_steps", "tune_blocks", "tune_optimizer", "tune_lr", "tune_norm"),
@@ -64,6 +67,7 @@ class CMTL(Method):
         tune_norm: str = "task",
         mixing: str = "tosses",
         fusion_scale: float = 30.0,
+        every_edge: bool = False,
     ) -> None:
         super().__init__()
         self.transfer = TransferBranch(
@@ -77,7 +81,9 @@ class CMTL(Method):
             fusion_scale,
         )
         kinds: dict[str, Callable[[], Method | None]] = {
-            "gnn": lambda: GNN(image_size, backbone, task_ways, graph_width),
+            "gnn": lambda: GNN(
+                image_size, backbone, task_ways, graph_width, every_edge
+            ),
             "protonet": lambda: ProtoNet(backbone, temperature=temperature),
             "none": lambda: None,
         }
