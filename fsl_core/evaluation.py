@@ -42,7 +42,8 @@ class EpisodeScorer:
     @torch.no_grad()
     def _embed(self, rows: Tensor) -> Tensor:
         first_layer_values = 64 * self.data.images.shape[1] ** 2
-        pieces = rows.split(max(1, self._piece // first_layer_values))
+        # The backbones keep their first maps in the cache by themselves.
+        pieces = rows.split(max(1, max(self._piece, 2**24) // first_layer_values))
         batches = (
             as_input(self.data.images[piece].to(self.device)) for piece in pieces
         )

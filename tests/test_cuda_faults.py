@@ -163,7 +163,7 @@ def test_mamls_work_is_the_same_batched_or_not(monkeypatch):
     recipe, data = tiny_recipe("maml", ways=10), noise_set([5] * 10)
     subject = recipe.build(10), data, recipe.stages[0], CPU
     batched = diagnostics.operations(*subject)
-    monkeypatch.setattr(maml, "LARGEST_BATCHED_SIZE", 0)
+    monkeypatch.setattr(maml, "MOST_BATCHED_PIXELS", 0)
     assert batched == pytest.approx(diagnostics.operations(*subject), rel=0.01)
 
 

@@ -169,11 +169,9 @@ def test_the_readmes_figures_are_the_records():
         assert f"{work:.0f} TFLOP, {record['train_seconds'] / 60:.0f} min" in readme
     accuracy = measured("own-images")["data"]["cropdisease-sample"]["accuracy"][0]
     assert f"{accuracy:.0%} of the rest" in readme
-    report = measured("speed-cpu")
-    steps = (report[name]["step"] for name in ("omniglot", "miniimagenet"))
-    small, large = (
-        step["easyfsl"]["seconds"] / step["fsl_core"]["seconds"] for step in steps
-    )
-    assert f"{small:.1f} times as fast at 28 pixels and {large:.1f} times" in " ".join(
-        readme.split()
-    )
+    race = measured("speed-cpu")["accuracy"]
+    ours, theirs = race["fsl_core"][-1], race["easyfsl"][-1]
+    assert f"accuracy in {ours['seconds']:.0f} seconds" in readme
+    short = 100 * (race["target"][0] - theirs["accuracy"][0])
+    times = theirs["seconds"] // ours["seconds"]
+    assert f"{short:.0f} points short after {times:.0f} times" in readme

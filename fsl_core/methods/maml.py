@@ -8,6 +8,7 @@ from torch import Generator, Tensor, nn
 from torch.func import grad, vmap
 
 from ..errors import choose
+from ..folding import patch_moments
 from .base import Scorer
 from .fixed_ways import FixedWays
 
@@ -18,27 +19,39 @@ HEAD = ("head", "bias")
 MOST_BATCHED_PIXELS = 10 * 32 * 32
 
 
-def support_norm(maps: Tensor, scale: Tensor, shift: Tensor, supports: int) -> Tensor:
-    """Batch norm, with the mean and variance of the first `supports` images alone.
+def first_layer(weights: Weights, images: Tensor, supports: int) -> Tensor:
+    """Return `normalised_layer` for layer 0, with the norm folded into its filters.
+
+    Differentiating a norm twice, on the largest map, took half of a step.
+    """
+    filters = weights["conv0"]
+    rows = filters.flatten(1)
+    patch_mean, covariance = patch_moments(images[:supports])
+    variance = (rows @ covariance * rows).sum(1).clamp_min(0)
+    gain = weights["scale0"].flatten() * (variance + 1e-5).rsqrt()
+    shift = weights["shift0"].flatten() - gain * (rows @ patch_mean)
+    return F.conv2d(images, filters * gain[:, None, None, None], shift, padding=1)
+
+
+def normalised_layer(weights: Weights, i: int, maps: Tensor, supports: int) -> Tensor:
+    """Convolve, and batch-normalise by the first `supports` images alone.
 
     The usual code normalises queries with their own batch's statistics, which lets each
     query's score depend on the others.
     """
-    if supports == len(maps):
-        return F.batch_norm(maps, None, None, scale.flatten(), shift.flatten(), True)
-    mean = maps[:supports].mean((0, 2, 3), keepdim=True)
-    variance = (maps[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
-    gain = scale * (variance + 1e-5).rsqrt()
-    return torch.addcmul(shift - mean * gain, maps, gain)
+    x = F.conv2d(maps, weights[f"conv{i}"], padding=1)
+    # F.batch_norm is faster, but under `vmap` its second derivative is wrong.
+    mean = x[:supports].mean((0, 2, 3), keepdim=True)
+    variance = (x[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
+    gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
+    return torch.addcmul(weights[f"shift{i}"] - mean * gain, x, gain)
 
 
 def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
     """Run Conv4, normalising all images by the first `supports` of them."""
-    x = images
-    for i in range(4):
-        x = F.conv2d(x, weights[f"conv{i}"], padding=1)
-        x = support_norm(x, weights[f"scale{i}"], weights[f"shift{i}"], supports)
-        x = F.max_pool2d(x, 2).relu()
+    x = F.max_pool2d(first_layer(weights, images, supports), 2).relu()
+    for i in (1, 2, 3):
+        x = F.max_pool2d(normalised_layer(weights, i, x, supports), 2).relu()
     return x
 
 
