@@ -33,12 +33,22 @@ SAME_WORK: dict[str, Model] = {
     "mmbogec-p4": ("mmbogec", {"group": "p4", "width": 16}),
     "mmbogec-control": ("mmbogec", {"layers": "none", "plain_width": 64}),
 }
-# The paper's own comparison keeps the width. The temperature stays an eighth of a
-# feature's length.
-SAME_WIDTH: dict[str, Model] = {
-    "mmbogec-p4-8": ("mmbogec", {"group": "p4", "temperature": 800}),
-    "mmbogec-plain-8": ("mmbogec", {"layers": "none", "temperature": 200}),
-}
+
+
+def same_width(positions: int) -> dict[str, Model]:
+    """Return the paper's own controls, which keep the width, for a map of this size.
+
+    The temperature stays an eighth of a feature's length.
+    """
+    return {
+        "mmbogec-p4-8": ("mmbogec", {"group": "p4", "temperature": 32 * positions}),
+        "mmbogec-plain-8": (
+            "mmbogec",
+            {"layers": "none", "temperature": 8 * positions},
+        ),
+    }
+
+
 LAYER_SETS = ("1", "2", "3", "4", "1,2", "1,2,3")
 OTHER_DISTANCES = ("cosine", "manhattan", "chebyshev")
 ABLATIONS: dict[str, Model] = {
@@ -56,8 +66,6 @@ ABLATIONS: dict[str, Model] = {
     "mcp-no-kl": ("mcp", {"kl_weight": 0, "diagnostics": "train_gap"}),
     "mcp-prototypes": ("mcp", {"head": "prototypes"}),
     "mcp-prototypes-control": ("mcp", {"head": "prototypes", "students": "none"}),
-    "mmbogec-p4-8": ("mmbogec", {"group": "p4", "temperature": 128}),
-    "mmbogec-plain-8": ("mmbogec", {"layers": "none", "temperature": 32}),
     "mmbogec-invariant": ("mmbogec", {"invariant": True, "temperature": 8}),
     # The paper has no temperature, so its distances are compared without one.
     "mmbogec-unscaled": ("mmbogec", {"temperature": 1}),
@@ -164,7 +172,8 @@ CMTL_CONTROLS: dict[str, Model] = {
     "baseline": ("baseline", SMALL_RESNET | {"steps": 3000, "batch_size": 128}),
 }
 
-ON_MINI = MAIN | SAME_WIDTH
+ON_MINI = MAIN | same_width(positions=5 * 5)
+ON_CIFAR = MAIN | same_width(positions=2 * 2) | SAME_WORK
 ON_CUB = only(MAIN, "protonet", "wpnet", "fan", "fan-control")
 _PAPER_CONTROLS: dict[str, Model] = {
     "wpnet-control": ("wpnet", {"weighting": "none", "triplet_weight": 0}),

@@ -16,10 +16,8 @@ def quick_or_standard(data: str, scale: str) -> Settings:
     # late blocks have small maps, so widths of 8, 16, 32 and 64 cost only five times.
     # On CIFAR-FS's validation classes they were 2 points ahead of 16 throughout.
     widths = {"width": 8, "plain_width": 8, "growth": 2}
-    settings = widths | scaled_distances(data, scale, channels=8 * 64)
-    if data != "cifar-fs":
-        settings["steps"] = shared_steps(data, scale) // 2
-    return settings
+    length = {"steps": shared_steps(data, scale) // 2}
+    return widths | length | scaled_distances(data, scale, channels=8 * 64)
 
 
 def paper(data: str, shots: int) -> Settings:
