@@ -79,8 +79,8 @@ def test_fine_tuning_equals_a_plain_loop_on_a_copy(blocks):
         copy.deepcopy(method),
     )
     tuning = FineTuning(ALL, 6, 3, blocks, "adam", 1e-3, False)
-    score = tuning(method, support, labels, 2, *generators(1))
-    found = score(method.backbone[:-blocks](queries))
+    front, score = tuning(method, support, labels, 2, *generators(1))
+    found = score(front(queries))
     assert same_weights(method, before)
 
     def scores(images):
@@ -116,17 +116,20 @@ def test_coin_tosses_have_their_chances():
         assert same.float().mean() == pytest.approx(unchanged, abs=0.04)
 
 
+@pytest.mark.parametrize("blocks", [1, 9])
 @torch.no_grad()
-def test_task_statistics_come_from_the_supports_and_their_copies():
+def test_task_statistics_come_from_the_supports_and_their_copies(blocks):
     method, labels = ProtoNet().double().eval(), torch.arange(4) % 2
+    before = copy.deepcopy(method)
     support = randn(4, 3, 32, 32).sigmoid()
-    tuning = FineTuning(ALL, 6, 1, 9, "sgd", 0.0, False, norm="task")
-    score = tuning(method, support, labels, 2, *generators(1))
+    tuning = FineTuning(ALL, 6, 1, blocks, "sgd", 0.0, False, norm="task")
+    front, score = tuning(method, support, labels, 2, *generators(1))
+    assert same_weights(method, before)
     copies, _ = auxiliary_queries(support, labels, ALL, 6, *generators(1))
     features = method.train().embed(torch.cat([support, copies]))[None]
     expected = method.adapt(features[:, :4], labels, 2)(features[:, 4:])[0]
     # Stored variances are the unbiased ones, and so are a little larger.
-    torch.testing.assert_close(score(copies), expected, rtol=0.05, atol=0)
+    torch.testing.assert_close(score(front(copies)), expected, rtol=0.05, atol=0)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The models that the book compares: each is a method with some settings changed."""
 
+from itertools import combinations
 from typing import Any
 
 from ..recipes.cmtl import SMALL_RESNET
@@ -150,9 +151,13 @@ CMTL_LOSSES: dict[str, Model] = {
     for second in ("compression", "softmax")
 }
 CMTL: dict[str, Model] = {
-    "cmtl": ("cmtl", {"diagnostics": "tsne,transform_pairs"}),
+    "cmtl": ("cmtl", {"diagnostics": "tsne"}),
     "cmtl-pro": ("cmtl", {"metric": "protonet"}),
     **CMTL_LOSSES,
+}
+CMTL_PAIRS: dict[str, Model] = {
+    f"cmtl-{a}-{b}": ("cmtl", {"transforms": (a, b), "targets": SAMPLES[:1]})
+    for a, b in combinations(("gamma", "erase", "shuffle"), 2)
 }
 CMTL_CHOICES: dict[str, Model] = {
     f"cmtl-{norm}-lr-{lr:.0e}": (

@@ -8,6 +8,9 @@ that comparisons are fair, and change only what is here.
 from .scales import Settings
 from .shared import AUGMENTATION, FULL_SIZE, ONE_SPLIT, epoch_steps, protocol
 
+# From the class means, the head hardly moves when a new domain's features all point one
+# way. The usual code's random start fits them better.
+HEAD: Settings = {"head_start": "random"}
 TARGETS = ("eurosat", "cropdisease", "isic", "chestx")
 # What CMTL and its controls share at the `standard` scale.
 SMALL_RESNET: Settings = {
@@ -27,7 +30,8 @@ def quick_or_standard(data: str, scale: str) -> Settings:
     # Tuning the last block on one draw of copies lets each task run the rest of the
     # network once.
     tuning = {"tune_blocks": 1, "redraw": False}
-    both = FULL_SIZE | ONE_SPLIT | tuning | {"transfer.batch_size": 64, "test_ways": 5}
+    both = FULL_SIZE | ONE_SPLIT | HEAD | tuning
+    both |= {"transfer.batch_size": 64, "test_ways": 5}
     if scale == "quick":
         metric: Settings = {
             "metric.ways": 5,
@@ -52,22 +56,27 @@ def quick_or_standard(data: str, scale: str) -> Settings:
         "metric.early_sizes": (),
         "metric.freeze_blocks": (0.001,) * 4,
     }
-    # On validation classes, the paper's rate of 1e-3 overfitted one draw of copies.
+    # On validation classes, the paper's rate of 1e-3 overfitted one draw of copies, and
+    # its overconfident vote spoilt the fusion.
     test = {"targets": "eurosat", "tune_lr": 1e-4, "temperature": 512 / 8}
     return both | SMALL_RESNET | transfer | metric | test
 
 
 def paper(data: str, shots: int) -> Settings:
-    return protocol(data, shots) | {
-        "steps": 40_000,
-        "optimizer": "adam",
-        "lr": 1e-3,
-        "image_size": 224,
-        "augment": AUGMENTATION,
-        "transfer.batch_size": 64,
-        "transfer.optimizer": "sgd",
-        "transfer.lr": 0.01,
-        "transfer.steps": epoch_steps(data, epochs=400, batch_size=64),
-        "test_episodes": 2000,
-        "targets": TARGETS,
-    }
+    return (
+        protocol(data, shots)
+        | HEAD
+        | {
+            "steps": 40_000,
+            "optimizer": "adam",
+            "lr": 1e-3,
+            "image_size": 224,
+            "augment": AUGMENTATION,
+            "transfer.batch_size": 64,
+            "transfer.optimizer": "sgd",
+            "transfer.lr": 0.01,
+            "transfer.steps": epoch_steps(data, epochs=400, batch_size=64),
+            "test_episodes": 2000,
+            "targets": TARGETS,
+        }
+    )

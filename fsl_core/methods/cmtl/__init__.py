@@ -25,7 +25,8 @@ METRIC_OPTIONS = (
     *("every_edge", "temperature", "warm_start"),
 )
 TEST_OPTIONS = (
-    *("head_loss", "fusion_scale", "transforms", "mixing", "redraw", "tune_images"),
+    *("head_loss", "head_start", "fusion_scale"),
+    *("transforms", "mixing", "redraw", "tune_images"),
     *("tune_steps", "tune_blocks", "tune_optimizer", "tune_lr", "tune_norm"),
 )
 
@@ -111,6 +112,7 @@ class CMTL(Method):
         # The same weights, validated as they are trained, whatever the test's settings.
         branch = copy.copy(self.transfer)
         branch.head_loss = branch.pretrain_loss
+        branch.random_start = False
         branch.prediction_scale = branch.cosine_scale
         return branch
 
@@ -193,7 +195,6 @@ class CMTL(Method):
         """Return the metric branch's scorer after fine-tuning, and before it."""
         front, rest = self.tuning.cut(metric)
 
-        # Tuning leaves the front alone, so both scorers share its maps of the queries.
         @lru_cache(1)
         def maps(embedded: Tensor) -> list[Tensor]:
             return [front(images) for images in self._images(embedded)]
@@ -206,13 +207,19 @@ class CMTL(Method):
         if not self.tuning.transforms:
             return untuned, untuned
         generators = generators or [Generator() for _ in support]
-        scorers = [
+        tasks = [
             self.tuning(metric, images, labels, ways, generator)
             for images, generator in zip(self._images(support), generators, strict=True)
         ]
 
         def tuned(queries: Tensor) -> Tensor:
-            tasks = zip(scorers, maps(queries), strict=True)
-            return torch.stack([score(own) for score, own in tasks])
+            scores = []
+            for task, (own_front, score) in enumerate(tasks):
+                if self.tuning.norm == "task":
+                    own_maps = own_front(self._images(queries)[task])
+                else:  # The front is unchanged, so both scorers share its maps.
+                    own_maps = maps(queries)[task]
+                scores.append(score(own_maps))
+            return torch.stack(scores)
 
         return tuned, untuned

@@ -1,7 +1,8 @@
 """Make an auxiliary task from a support set, and fine-tune a copy of a method on it."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -73,13 +74,27 @@ def auxiliary_queries(
     return MIXINGS[mixing](support[sources], transforms, generator), labels[sources]
 
 
+@contextmanager
+def storing_statistics(network: nn.Module) -> Iterator[None]:
+    """Have batch norm keep the statistics of the batch that the network sees now.
+
+    Afterwards it uses those for every image, so each query is scored alone.
+    """
+    for norm in batch_norms(network):
+        norm.momentum = 1.0
+    network.train()
+    with torch.no_grad():
+        yield
+    network.eval()
+
+
 @dataclass(frozen=True)
 class FineTuning:
     """How a metric method is tuned to one task.
 
-    `blocks` counts back from the backbone's end. With `norm` "task", the tuned layers'
-    batch norm takes its statistics from the supports and their changed copies, and
-    never from a real query. With "stored" it keeps those of training.
+    `blocks` counts back from the backbone's end. With `norm` "task", every batch norm
+    takes its statistics from the supports and their changed copies, and never from a
+    real query. With "stored" it keeps those of training.
     """
 
     transforms: tuple[str, ...]
@@ -120,45 +135,46 @@ class FineTuning:
         labels: Tensor,
         ways: int,
         generator: Generator,
-    ) -> Scorer:
+    ) -> tuple[nn.Module, Scorer]:
         """Tune a copy of `method` on one task's support images (S, 3, H, W).
 
-        The scorer takes what the front of the backbone makes of the queries.
+        Returns the front of its backbone, and a scorer of what that makes of queries.
         """
         front, tuned = self.cut(method)
         optimizer = OPTIMIZERS[self.optimizer](
             tuned.parameters(), lr=self.lr, fused=True
         )
-        with torch.no_grad():
-            support_maps = front(support)
 
-        def auxiliary_scores(query_maps: Tensor) -> Tensor:
-            features = tuned.embed(torch.cat([support_maps, query_maps]))
-            own, queries = features[None].split([len(support), self.images], dim=1)
+        def draw() -> tuple[Tensor, Tensor]:
+            return auxiliary_queries(
+                support, labels, self.transforms, self.images, generator, self.mixing
+            )
+
+        def auxiliary_scores(maps: Tensor) -> Tensor:
+            features = tuned.embed(maps)[None]
+            own, queries = features.split([len(support), self.images], dim=1)
             return tuned.adapt(own, labels, ways)(queries)[0]
 
-        tuned.train(self.norm == "task")
+        adapts_norm = self.norm == "task" and self.steps > 0
+        if adapts_norm:
+            front = copy.deepcopy(front)
+        copies, truth = draw()
+        with storing_statistics(front) if adapts_norm else torch.no_grad():
+            maps = front(torch.cat([support, copies]))
+        support_maps = maps[: len(support)]
+
+        tuned.train(adapts_norm)
         for step in range(self.steps):
-            if step == 0 or self.redraw:
-                copies, truth = auxiliary_queries(
-                    support,
-                    labels,
-                    self.transforms,
-                    self.images,
-                    generator,
-                    self.mixing,
-                )
+            if step > 0 and self.redraw:
+                copies, truth = draw()
                 with torch.no_grad():
-                    copy_maps = front(copies)
+                    maps = torch.cat([support_maps, front(copies)])
             with torch.enable_grad():
-                F.cross_entropy(auxiliary_scores(copy_maps), truth).backward()
+                F.cross_entropy(auxiliary_scores(maps), truth).backward()
             optimizer.step()
             optimizer.zero_grad()
-        if self.norm == "task" and self.steps:
-            # Store the final weights' statistics, so that each query is scored alone.
-            for norm in batch_norms(tuned):
-                norm.momentum = 1.0
-            auxiliary_scores(copy_maps)
-        tuned.eval()
+        if adapts_norm:
+            with storing_statistics(tuned):
+                auxiliary_scores(maps)
         score = tuned.adapt(tuned.embed(support_maps)[None], labels, ways)
-        return lambda query_maps: score(tuned.embed(query_maps)[None])[0]
+        return front, lambda query_maps: score(tuned.embed(query_maps)[None])[0]
