@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 
 import nbformat
 import pytest
@@ -45,11 +46,21 @@ def test_it_is_a_whole_quick_run(path):
 
 
 @each_chapter
-def test_every_figure_has_alt_text(path):
+def test_every_figure_has_alt_text_and_a_caption(path):
     for cell in code_cells(path):
         kinds = [kind for output in cell["outputs"] for kind in output.get("data", {})]
         if any(kind.startswith("image/") for kind in kinds):
             assert cell["metadata"]["mystnb"]["image"]["alt"]
+            assert cell["metadata"]["mystnb"]["figure"]["caption"]
+
+
+@each_chapter
+def test_a_solution_follows_a_starter_cell_and_shows_nothing(path):
+    cells = code_cells(path)
+    for before, cell in pairwise(cells):
+        if cell["source"].startswith("# @title Solution"):
+            assert "# Your turn" in before["source"]
+            assert before["outputs"] == cell["outputs"] == []
 
 
 @each_chapter

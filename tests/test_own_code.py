@@ -233,7 +233,7 @@ def test_a_callback_gets_every_point_once_across_a_stop(tmp_path):
 
 
 def test_a_comparison_by_hand(capsys):
-    patterns = "v0.1/wpnet-cifar-fs-seed?", "v0.1/protonet-cifar-fs-seed?"
+    patterns = "wpnet-cifar-fs-seed?", "protonet-cifar-fs-seed?"
     assert main(["compare", *patterns, "--format", "csv"]) == 0
     row = next(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     ours, theirs = (

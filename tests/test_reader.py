@@ -57,7 +57,7 @@ FORMS = {
     ),
     "cmyk.jpg": (CLEAN.convert("CMYK"), {"quality": 95}, CLEAN, 2),
     "cmyk.tif": (CLEAN.convert("CMYK"), {}, CLEAN, 0),
-    "palette.png": (CLEAN.quantize(), {}, CLEAN, 2),
+    "palette.png": (CLEAN.quantize(), {}, CLEAN.quantize().convert("RGB"), 0),
     "opaque.png": (CLEAN.convert("RGBA"), {}, CLEAN, 0),
     "clear.png": (
         Image.new("RGBA", (9, 9), 0),

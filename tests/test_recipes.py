@@ -136,7 +136,7 @@ def test_each_method_and_its_control_share_their_training():
         if first and second and not (control == "protonet" and "paper" in setting):
             assert first.stages == second.stages
             compared += 1
-    assert compared == 14
+    assert compared == 15
 
 
 def test_a_setting_reaches_one_stage_or_all():

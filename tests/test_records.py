@@ -1,28 +1,19 @@
-"""The committed records, the verdicts drawn from them, and the documents that quote
-them.
-"""
+"""The committed records, and the documents that quote them."""
 
-import itertools
 import re
 
-import numpy as np
 import pytest
 import torch
 from helpers import ROOT
-from scipy import stats
 
-from fsl_core import Protocol, Record, Result, make_recipe, read_record, recorded
-from fsl_core.book import verdicts
-from fsl_core.book.claims import BEST_BLEND, BLENDS, CLAIMS
+from fsl_core import make_recipe, read_record, recorded
+from fsl_core.book.evidence import experiments
 from fsl_core.book.reports import measured
 from fsl_core.experiments.table import EXPERIMENTS
-from fsl_core.results import Estimate
 
-BY_NAME = verdicts.experiments()
+BY_NAME = experiments()
 # The records page names these.
-WITHOUT_COMMIT = [
-    f"v0.1/{model}-cifar-fs" for model in ("protonet", "fan", "wpnet", "mcp")
-]
+WITHOUT_COMMIT = [f"v0.1/{model}-cifar-fs" for model in ("protonet", "wpnet", "mcp")]
 RESULTS = ROOT / "data/results"
 NAMES = sorted(
     path.parent.relative_to(RESULTS).as_posix() for path in RESULTS.rglob("record.json")
@@ -52,34 +43,6 @@ def test_the_headline_is_the_default_recipe():
     assert headline == make_recipe("protonet", "miniimagenet")
 
 
-def test_the_dissection_is_of_the_recorded_runs():
-    for name in ("fan", "wpnet", "mcp", "mmbogec"):
-        control = "protonet" if name == "wpnet" else f"{name}-control"
-        checksums = [
-            recorded(f"v0.1/{m}-cifar-fs")["weights_sha256"] for m in (name, control)
-        ]
-        assert measured("v0.1/dissection")[name]["weights_sha256"] == checksums
-
-
-def test_the_best_blend_is_the_best_on_validation_classes():
-    def accuracy(label):
-        record = recorded(f"v0.1/{label}-cifar-fs-val")
-        assert record.recipe.test_split == "val"
-        return sum(result.accuracy for result in record.results)
-
-    mixtures = [label for label, ideas in BLENDS.items() if len(ideas) > 1]
-    assert max(mixtures, key=accuracy) == BEST_BLEND
-
-
-def test_every_claim_has_experiments_that_test_it():
-    for claim in CLAIMS:
-        for model in (claim.ahead, *claim.behind):
-            assert all(verdicts.names(model, claim.setting, k) for k in (1, 5)), (
-                model,
-                claim,
-            )
-
-
 def test_every_experiment_has_its_own_name_and_a_valid_recipe():
     assert len({experiment.name for experiment in EXPERIMENTS}) == len(EXPERIMENTS)
     for experiment in EXPERIMENTS:
@@ -98,60 +61,6 @@ def test_no_width_is_favoured_by_its_temperature():
         if options["distance"] == "squared_euclidean" and options["temperature"] != 1:
             length = recipe.build(1).eval().embed(images).numel()
             assert options["temperature"] == length / 8, experiment.name
-
-
-def test_rivals_are_to_be_tested_on_the_same_episodes():
-    for claim, shots in itertools.product(CLAIMS, (1, 5)):
-        names = [
-            verdicts.names(m, claim.setting, shots)[0]
-            for m in (claim.ahead, *claim.behind)
-        ]
-        recipes = [BY_NAME[name].recipe for name in names]
-        tests = {
-            (r.data, r.targets, r.image_size, test)
-            for r in recipes
-            for test in r.tests
-            if (test.ways, test.shots) == (5, shots)
-        }
-        assert len(tests) == 1, claim
-
-
-@pytest.mark.parametrize(
-    ("gains", "size", "expected"),
-    [
-        ([(3, 1), (2, 1)], 0, "supported"),
-        ([(3, 1), (0.5, 1)], 0, "inconclusive"),
-        ([(3, 1), (-2, 1)], 0, "not supported"),
-        ([(3, 1), (2, 1)], 5, "not supported"),
-        ([(3, np.inf), (2, np.inf)], 0, "inconclusive"),
-    ],
-)
-def test_the_rule(gains, size, expected):
-    assert verdicts.verdict([(Estimate(*gain), size) for gain in gains]) == expected
-
-
-def test_the_pooled_margin():
-    assert verdicts.pooled_margin([[1, 3], [10, 14], [7], []]) == pytest.approx(
-        stats.t.ppf(0.975, 2) * np.sqrt((2 + 8) / 2)
-    )
-    assert verdicts.pooled_margin([[1], [2]]) == np.inf
-
-
-def test_a_gain_allows_for_episodes_and_seeds(monkeypatch):
-    def model(*seeds):
-        protocol = Protocol(queries=20, episodes=2)
-        results = (
-            Result("d", "", "default", protocol, "same", 0, np.array(s)) for s in seeds
-        )
-        return verdicts.Side(
-            [Record({"results": [r.to_json()], "diagnostics": {}}) for r in results]
-        )
-
-    monkeypatch.setattr(verdicts, "seed_margin", lambda shots: 0.03)
-    gain = verdicts.accuracy_gain(
-        model([52, 64], [42, 54]), model([50, 60], [40, 50]), 1, ()
-    )
-    assert gain == pytest.approx((0.03, np.hypot(1.96 * 0.01, 0.03)))
 
 
 def test_the_readmes_figures_are_the_records():

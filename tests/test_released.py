@@ -152,6 +152,5 @@ def test_a_checkpoint_of_train_that_lacks_a_setting_had_its_default(tmp_path):
 
 
 def test_a_name_without_a_new_record_gives_the_earlier_one():
-    assert (
-        recorded("wpnet-cub-sample").fields == recorded("v0.1/wpnet-cub-sample").fields
-    )
+    name = "maml-omniglot-short"
+    assert recorded(name).fields == recorded(f"v0.1/{name}").fields

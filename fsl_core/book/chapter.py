@@ -95,6 +95,7 @@ class Chapter:
         self.few_steps = int(os.environ.get("FSL_STEPS") or 0)
         self.folder = Path("runs/chapters")
         self.save_gap = 0
+        self.show_answers = False
         # A record only names the classes of a chapter's cells, so we remember them.
         self._own_code: list[Any] = []
         if drive:
@@ -139,6 +140,11 @@ class Chapter:
             f"Training runs: {len(recipes)}. On this device they take very roughly "
             f"{wait}."
         )
+
+    def answer(self, *values: Any) -> None:
+        """Print part of an exercise's solution, once the reader sets `show_answers`."""
+        if self.show_answers:
+            print(*values)
 
     def count(self, usual: int) -> int:
         """Return a number of steps or episodes, cut down if FSL_STEPS is set."""

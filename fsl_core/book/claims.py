@@ -1,260 +1,320 @@
 """What the five papers claim, and which of the book's experiments test each claim."""
 
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
 
-from ..experiments.models import BASELINES, FAN_RIVALS
-from ..methods.blend import IDEAS
+from ..experiments.models import FAN_RIVALS
+
+CIFAR = "cifar-fs"
+SHORT = "cifar-fs-short"
+MINI = "miniimagenet"
+CUB = "cub"
+SAMPLES = "miniimagenet-to-samples"
+REDUCED = "miniimagenet-reduced"
+FULL = "miniimagenet-paper"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The model `ahead` against every model in `behind`, in one setting's experiments.
+
+    A model is "<name>", or "<name>:<variant>" for a part of it. With nothing behind,
+    its accuracy itself is measured.
+    """
+
+    setting: str
+    ahead: str
+    behind: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Claim:
-    """That the model `ahead` beats every model in `behind`, in the experiments of one
-    `setting`.
+    """One statement, with the comparisons that test it, the nearest to its paper first.
 
-    A model is "<name>" or "<name>:<variant>". `size` is the gain in points that the
-    paper names at 1 and 5 shots; with nothing behind, it is an accuracy. Gains are
-    averaged over the tested data sets, or over those among them that `targets` names.
+    `size` is the gain in points, or the accuracy, that the paper names at 1 and 5
+    shots, and `size_on` the data sets for which it names it. Gains are averaged over
+    the tested data sets, or over those that `targets` names. A claim of being no worse
+    allows a loss of `tie` points. Our `own` questions never count against a paper.
     """
 
-    paper: str
+    label: str
     text: str
-    ahead: str
-    behind: tuple[str, ...]
-    setting: str = "v0.1/cifar-fs"
-    size: tuple[float, float] = (0, 0)
+    comparisons: list[Comparison]
+    size: tuple[float, float] | None = None
+    size_on: tuple[str, ...] = (MINI,)
     targets: tuple[str, ...] = ()
     measure: str = "accuracy"
+    tie: float = 0.0
+    own: bool = False
 
-    def on(self, *settings: str) -> list["Claim"]:
-        """Return this claim once for each setting."""
-        return [replace(self, setting=setting) for setting in settings]
-
-
-CIFAR = "v0.1/cifar-fs"
-SHORT = "v0.1/cifar-fs-short"
-MINI = "v0.1/miniimagenet"
-CUB = "v0.1/cub-sample"
-FULL = "miniimagenet-paper"
-SAMPLES = "v0.1/miniimagenet-to-samples"
-PROTONET = ("protonet",)
-RIVALS = ("protonet", *FAN_RIVALS)
-OURS = "Blend"
-BLENDS = {
-    "blend-" + ("-".join(ideas) or "control"): ideas
-    for count in range(len(IDEAS) + 1)
-    for ideas in combinations(IDEAS, count)
-}
-# Of the mixtures of two ideas or more, the one with the best mean accuracy in the
-# "-val" records.
-BEST_BLEND = "blend-weighted-mutual"
-NATURAL = ("eurosat", "cropdisease")
-MEDICAL = ("isic", "chestx")
+    @property
+    def absolute(self) -> bool:
+        """Whether it names an accuracy, and not a gain."""
+        return not self.comparisons[0].behind
 
 
-def _fan() -> list[Claim]:
-    margin = Claim(
-        "FAN", "Over 2 points ahead of ProtoNet", "fan", PROTONET, size=(2, 2)
-    )
-    tighter = Claim(
-        "FAN", "Lower Ra than ProtoNet (% lower)", "fan", PROTONET, measure="ra"
-    )
-    idea = Claim("FAN", "The bias path helps (our control)", "fan", ("fan-control",))
-    its_protonet = ("protonet-ra",)
-    first = Claim("FAN", "First among its rivals", "fan", RIVALS)
-    return [
-        *margin.on(CIFAR, MINI, CUB),
-        *replace(margin, behind=its_protonet).on(FULL, "caltech256-paper"),
-        *tighter.on(CIFAR, MINI, CUB),
-        *replace(tighter, behind=its_protonet).on(FULL, "caltech256-paper"),
-        *idea.on(CIFAR, MINI, CUB, FULL),
-        *first.on(CIFAR, CUB),
-        replace(first, behind=(*its_protonet, *FAN_RIVALS), setting="caltech256-paper"),
-        Claim("FAN", "Second among its rivals", "fan", RIVALS, MINI, measure="second"),
-    ]
+def against(ahead: str, behind: str, *settings: str) -> list[Comparison]:
+    """Return one comparison in each setting. Spaces part the models `behind`."""
+    return [Comparison(setting, ahead, tuple(behind.split())) for setting in settings]
 
 
-def _wpnet() -> list[Claim]:
-    ahead = Claim("WPNet", "Ahead of ProtoNet", "wpnet", PROTONET)
-    on_mini = replace(ahead, text="Ahead by about 5 / 1.22 points", size=(5, 1.22))
-    on_cub = replace(ahead, text="Ahead by 7.67 / 6.85 points", size=(7.67, 6.85))
-    return [
-        ahead,
-        *on_mini.on(MINI),
-        *on_cub.on(CUB),
-        replace(on_mini, behind=("wpnet-control",), setting=FULL),
-        replace(on_cub, behind=("wpnet-control",), setting="cub-paper"),
-        *Claim("WPNet", "First among its rivals", "wpnet", RIVALS).on(MINI, CUB),
-        *Claim("WPNet", "Reaches 68.33 / 81.75%", "wpnet", (), size=(68.33, 81.75)).on(
-            MINI, FULL
-        ),
-        Claim(
-            "WPNet", "Reaches 73.76 / 87.35%", "wpnet", (), "cub-paper", (73.76, 87.35)
-        ),
-        replace(
-            ahead, text="At most 1.3% more operations (points to spare)", measure="work"
-        ),
-    ]
+def alone(model: str, *settings: str) -> list[Comparison]:
+    """Return the measurements of a model's own accuracy."""
+    return against(model, "", *settings)
 
 
-def _mmbogec() -> list[Claim]:
-    def claim(text: str, ahead: str, *behind: str, setting: str = SHORT) -> Claim:
-        return Claim("MMBOGEC", text, ahead, behind, setting)
-
-    singles = [f"mmbogec-layers-{n}" for n in "1234"]
-    distances = [f"mmbogec-{d}" for d in ("manhattan", "cosine", "chebyshev")]
-    weights = claim(
-        "More weights than ProtoNet, at width 32 (% more)", "mmbogec-p4m-32", *PROTONET
-    )
-    return [
-        claim("p4m beats p4 of the same width", "mmbogec", "mmbogec-p4-16"),
-        claim(
-            "p4 beats a plain network of the same width",
-            "mmbogec-p4-16",
-            "mmbogec-plain-16",
-        ),
-        *claim("p4m beats p4 at equal work", "mmbogec", "mmbogec-p4").on(CIFAR, MINI),
-        claim(
-            "p4 beats plain at equal work",
-            "mmbogec-p4",
-            "mmbogec-control",
-            setting=CIFAR,
-        ),
-        claim("p4 beats plain at equal work", "mmbogec-p4", "protonet", setting=MINI),
-        claim(
-            "p4m beats plain at equal work", "mmbogec", "mmbogec-control", setting=CIFAR
-        ),
-        claim(
-            "p4m beats p4 and plain",
-            "mmbogec",
-            "mmbogec-p4",
-            "mmbogec-control",
-            setting=FULL,
-        ),
-        claim("Euclidean is the best distance", "mmbogec-unscaled", *distances),
-        claim("Manhattan beats cosine and Chebyshev", *distances),
-        claim("Cosine beats Chebyshev", *distances[1:]),
-        claim("Four equivariant layers beat any one", "mmbogec", *singles),
-        claim(
-            "Four beat two or three",
-            "mmbogec",
-            "mmbogec-layers-12",
-            "mmbogec-layers-123",
-        ),
-        claim("First among four-layer methods", "mmbogec", *RIVALS, setting=MINI),
-        claim(
-            "First among four-layer methods",
-            "mmbogec",
-            *RIVALS,
-            setting="v0.1/omniglot-short",
-        ),
-        replace(weights, measure="weights"),
-    ]
-
-
-def _mcp() -> list[Claim]:
-    gap = "Mutual learning narrows the gap between training and validation accuracy"
-    atl = Claim(
-        "MCP",
-        "Ahead of ATL-Net: 56.54 / 73.87% (derived)",
-        "mcp",
-        (),
-        size=(56.54, 73.87),
-    )
-    return [
-        *Claim("MCP", "The students help (our control)", "mcp", ("mcp-control",)).on(
-            CIFAR, MINI
-        ),
-        *Claim(
-            "MCP", "Both students beat either", "mcp", ("mcp-position", "mcp-channel")
-        ).on(SHORT, FULL),
-        Claim("MCP", gap, "mcp", ("mcp-no-kl",), SHORT, measure="gap"),
-        *atl.on(MINI, FULL),
-        Claim(
-            "MCP",
-            "Ahead of ADM: 59.52 / 77.96% (derived)",
-            "mcp",
-            (),
-            "tieredimagenet-paper",
-            (59.52, 77.96),
-        ),
-    ]
-
-
-def _cmtl() -> list[Claim]:
-    def claim(text: str, ahead: str, *behind: str, on: tuple[str, ...] = ()) -> Claim:
-        return Claim("CMTL", text, ahead, behind, SAMPLES, targets=on)
-
-    other_losses = ("softmax-softmax", "softmax-compression", "compression-softmax")
-    pairs = [f"cmtl:{pair}" for pair in ("gamma+crop", "gamma+colour", "crop+colour")]
-    derived = {
-        "eurosat": (68.87, 87.75),
-        "isic": (34.47, 49.71),
-        "cropdisease": (74.92, 93.37),
-        "chestx": (22.22, 25.40),
-    }
-    rivals = "Ahead of GNN+ATA and STARTUP"
-    reaches = [
-        Claim(
-            "CMTL",
-            f"{rivals}: {a:.2f} / {b:.2f}% (derived)",
-            "cmtl",
-            (),
-            FULL,
-            (a, b),
-            (target,),
-        )
-        for target, (a, b) in derived.items()
-    ]
-    return [
-        claim("Ahead of ProtoNet (our control)", "cmtl", "protonet"),
-        claim("Ahead of the softmax baseline (our control)", "cmtl", "baseline"),
-        claim(
-            "Self-compression in both stages is best",
-            "cmtl-compression-compression",
-            *(f"cmtl-{losses}" for losses in other_losses),
-        ),
-        replace(
-            claim("Fusion adds 4.2 / 4.3 to BL-SSL", "cmtl", "cmtl:transfer"),
-            size=(4.2, 4.3),
-        ),
-        replace(
-            claim("Fusion adds 1.8 / 2.1 to the GNN", "cmtl", "cmtl:metric"),
-            size=(1.8, 2.1),
-        ),
-        claim("The tuned GNN beats BL-SSL", "cmtl:metric", "cmtl:transfer", on=NATURAL),
-        claim("BL-SSL beats the tuned GNN", "cmtl:transfer", "cmtl:metric", on=MEDICAL),
-        claim("GNN beats PRO", "cmtl", "cmtl-pro", on=(*NATURAL, "isic")),
-        claim("PRO beats GNN", "cmtl-pro", "cmtl", on=("chestx",)),
-        claim("The auxiliary task helps", "cmtl", "cmtl:untuned"),
-        claim("Three transforms beat any two", "cmtl", *pairs, on=("eurosat",)),
-        # Of the four samples, only EuroSAT's can stand for its whole set.
-        replace(reaches[0], setting=SAMPLES),
-        *reaches,
-    ]
-
-
-# Within a paper, the rows that need a GPU come last.
-CLAIMS = [
-    claim
-    for paper in (_fan(), _wpnet(), _mmbogec(), _mcp(), _cmtl())
-    for claim in sorted(paper, key=lambda claim: claim.setting.endswith("paper"))
+RIVALS = " ".join(["protonet", *FAN_RIVALS])
+_FAN_AND_PROTONET = [
+    *against("fan", "protonet-ra", FULL),
+    *against("fan", "protonet", MINI, CUB, CIFAR),
 ]
-
-# Our own question, which no paper asks. These rivals train for about the blend's cost.
-_SAME_COST = (
-    *PROTONET,
-    "wpnet",
-    "mcp",
-    *(name for name in BASELINES if name != "relation"),
-)
-CLAIMS += [
+FAN = [
     Claim(
-        OURS,
-        "Ahead of each paper's method",
-        BEST_BLEND,
-        ("fan", "wpnet", "mmbogec", "mcp"),
+        "fan-accuracy",
+        "Over 2 points more accurate than a Conv4 ProtoNet",
+        _FAN_AND_PROTONET,
+        size=(2, 2),
+        size_on=(MINI, CUB, CIFAR),
     ),
-    Claim(OURS, "Ahead of ProtoNet", BEST_BLEND, PROTONET),
-    Claim(OURS, "Ahead of every method of equal cost", BEST_BLEND, _SAME_COST),
+    Claim(
+        "fan-tightness",
+        "Tighter classes than ProtoNet (Ra, % lower)",
+        _FAN_AND_PROTONET,
+        measure="ra",
+    ),
+    Claim(
+        "fan-first",
+        "First among its rivals on CIFAR-100, CUB and Caltech-256",
+        against("fan", RIVALS, CUB, CIFAR),
+    ),
+    Claim(
+        "fan-second",
+        "Second among its rivals on miniImageNet",
+        against("fan", RIVALS, MINI),
+        measure="second",
+    ),
+    Claim(
+        "fan-bias-path",
+        "Does the bias path improve on the feature path alone?",
+        against("fan", "fan-control", FULL, MINI, CUB, CIFAR),
+        own=True,
+    ),
 ]
+
+WPNET = [
+    Claim(
+        "wpnet-gain",
+        "Ahead of ProtoNet, on miniImageNet by about 5 / 1.22 points",
+        against("wpnet", "wpnet-control", FULL, REDUCED)
+        + against("wpnet", "protonet", MINI, CIFAR),
+        size=(5, 1.22),
+    ),
+    Claim(
+        "wpnet-gain-cub",
+        "Ahead of ProtoNet on CUB by 7.67 / 6.85 points",
+        against("wpnet", "wpnet-control", "cub-paper")
+        + against("wpnet", "protonet", CUB),
+        size=(7.67, 6.85),
+        size_on=(CUB,),
+    ),
+    Claim(
+        "wpnet-accuracy",
+        "First among its rivals on miniImageNet, with 68.33 / 81.75%",
+        alone("wpnet", FULL, REDUCED, MINI),
+        size=(68.33, 81.75),
+    ),
+    Claim(
+        "wpnet-accuracy-cub",
+        "First among its rivals on CUB, with 73.76 / 87.35%",
+        alone("wpnet", "cub-paper", CUB),
+        size=(73.76, 87.35),
+        size_on=(CUB,),
+    ),
+    Claim(
+        "wpnet-cost",
+        "At most 1.3% more operations than ProtoNet (in %; a minus is extra work)",
+        against("wpnet", "protonet", MINI, CIFAR),
+        measure="work",
+        tie=1.3,
+    ),
+]
+
+_ONE_LAYER = " ".join(f"mmbogec-layers-{n}" for n in "1234")
+MMBOGEC = [
+    Claim(
+        "mmbogec-turns",
+        "Sharing filters among turns (p4) beats a plain network of the same width",
+        against("mmbogec-p4", "mmbogec-control", FULL)
+        + against("mmbogec-p4-8", "mmbogec-plain-8", MINI, CIFAR),
+    ),
+    Claim(
+        "mmbogec-mirrors",
+        "Adding mirrors (p4m) beats p4 of the same width",
+        against("mmbogec", "mmbogec-p4", FULL)
+        + against("mmbogec", "mmbogec-p4-8", MINI, CIFAR),
+    ),
+    Claim(
+        "mmbogec-euclidean",
+        "The Euclidean distance is the best of four",
+        against(
+            "mmbogec-unscaled",
+            "mmbogec-manhattan mmbogec-cosine mmbogec-chebyshev",
+            SHORT,
+        ),
+    ),
+    Claim(
+        "mmbogec-manhattan",
+        "The Manhattan distance is second",
+        against("mmbogec-manhattan", "mmbogec-cosine mmbogec-chebyshev", FULL, SHORT),
+    ),
+    Claim(
+        "mmbogec-chebyshev",
+        "The Chebyshev distance is last",
+        against("mmbogec-cosine", "mmbogec-chebyshev", FULL, SHORT),
+    ),
+    Claim(
+        "mmbogec-layers",
+        "Four equivariant layers beat one, two or three",
+        against(
+            "mmbogec", f"{_ONE_LAYER} mmbogec-layers-12 mmbogec-layers-123", FULL, SHORT
+        ),
+    ),
+    Claim(
+        "mmbogec-first",
+        "First among four-layer methods on miniImageNet",
+        against("mmbogec", RIVALS, MINI),
+    ),
+    Claim(
+        "mmbogec-first-omniglot",
+        "First among four-layer methods on 5-way Omniglot",
+        against("mmbogec", "protonet", "omniglot-paper", "omniglot"),
+    ),
+    Claim(
+        "mmbogec-protonet",
+        "Does p4m beat the usual Conv4 ProtoNet?",
+        against("mmbogec", "protonet", MINI, CIFAR),
+        own=True,
+    ),
+    Claim(
+        "mmbogec-equal-work",
+        "Does p4m beat a plain network that does as much work?",
+        against("mmbogec", "mmbogec-control", CIFAR),
+        own=True,
+    ),
+]
+
+MCP = [
+    Claim(
+        "mcp-accuracy",
+        "Ahead of ATL-Net on miniImageNet, with 56.54 / 73.87% (derived)",
+        alone("mcp", FULL, REDUCED, MINI),
+        size=(56.54, 73.87),
+    ),
+    Claim(
+        "mcp-accuracy-tiered",
+        "Ahead of ADM on tieredImageNet, with 59.52 / 77.96% (derived)",
+        alone("mcp", "tieredimagenet-paper"),
+        size=(59.52, 77.96),
+        size_on=("tieredimagenet",),
+    ),
+    Claim(
+        "mcp-two-students",
+        "Both students beat either alone",
+        against("mcp", "mcp-position mcp-channel", FULL, SHORT),
+    ),
+    Claim(
+        "mcp-overfitting",
+        "Mutual learning curbs overfitting (fall in the gap between training and "
+        "validation classes)",
+        against("mcp", "mcp-no-kl", FULL, SHORT),
+        measure="gap",
+    ),
+    Claim(
+        "mcp-attention",
+        "Do the students improve on the same network without them?",
+        against("mcp", "mcp-control", FULL, REDUCED, MINI, CIFAR),
+        own=True,
+    ),
+]
+
+_OTHER_LOSSES = "cmtl-softmax-softmax cmtl-softmax-compression cmtl-compression-softmax"
+_PAIRS = "cmtl-gamma-erase cmtl-gamma-shuffle cmtl-erase-shuffle"
+_NATURAL = ("eurosat", "cropdisease")
+CMTL = [
+    Claim(
+        "cmtl-accuracy",
+        "Ahead of GNN+ATA and STARTUP on EuroSAT, with 68.87 / 87.75% (derived)",
+        alone("cmtl", FULL, SAMPLES),
+        size=(68.87, 87.75),
+        targets=("eurosat",),
+    ),
+    Claim(
+        "cmtl-accuracy-others",
+        "Ahead of GNN+ATA on the other three targets, with a mean of 43.87 / 56.16% "
+        "(derived)",
+        alone("cmtl", FULL),
+        size=(43.87, 56.16),
+        targets=("cropdisease", "isic", "chestx"),
+    ),
+    Claim(
+        "cmtl-compression",
+        "Self-compression in both stages beats softmax in either",
+        against("cmtl-compression-compression", _OTHER_LOSSES, FULL, SAMPLES),
+    ),
+    Claim(
+        "cmtl-fusion-transfer",
+        "Fusion adds 4.2 / 4.3 points to the transfer branch",
+        against("cmtl", "cmtl:transfer", FULL, SAMPLES),
+        size=(4.2, 4.3),
+    ),
+    Claim(
+        "cmtl-fusion-metric",
+        "Fusion adds 1.8 / 2.1 points to the tuned GNN",
+        against("cmtl", "cmtl:metric", FULL, SAMPLES),
+        size=(1.8, 2.1),
+    ),
+    Claim(
+        "cmtl-branches-natural",
+        "The tuned GNN beats the transfer branch on EuroSAT and CropDisease",
+        against("cmtl:metric", "cmtl:transfer", FULL, SAMPLES),
+        targets=_NATURAL,
+    ),
+    Claim(
+        "cmtl-branches-medical",
+        "The transfer branch beats the tuned GNN on ISIC and ChestX",
+        against("cmtl:transfer", "cmtl:metric", FULL, SAMPLES),
+        targets=("isic", "chestx"),
+    ),
+    Claim(
+        "cmtl-gnn",
+        "CMTL (GNN) beats CMTL (PRO), except on ChestX",
+        against("cmtl", "cmtl-pro", FULL, SAMPLES),
+        targets=(*_NATURAL, "isic"),
+    ),
+    Claim(
+        "cmtl-auxiliary",
+        "The auxiliary task helps",
+        against("cmtl", "cmtl:untuned", FULL, SAMPLES),
+    ),
+    Claim(
+        "cmtl-transforms",
+        "No pair of transforms does better than all three",
+        against("cmtl", _PAIRS, SAMPLES),
+        targets=("eurosat",),
+        tie=1.0,
+    ),
+    Claim(
+        "cmtl-protonet",
+        "Does CMTL beat a ProtoNet on the same network?",
+        against("cmtl", "protonet", SAMPLES),
+        own=True,
+    ),
+    Claim(
+        "cmtl-plain-transfer",
+        "Does CMTL beat plain transfer learning?",
+        against("cmtl", "baseline", SAMPLES),
+        own=True,
+    ),
+]
+
+# Each paper's main claim comes first.
+CLAIMS = {"WPNet": WPNET, "FAN": FAN, "MCP": MCP, "MMBOGEC": MMBOGEC, "CMTL": CMTL}

@@ -4,7 +4,8 @@ from ..experiments.experiment import Experiment
 from ..experiments.table import EXPERIMENTS
 from ..runner.records import Record, is_recorded, recorded
 from ..system.storage import results_dir
-from .reports import Markdown, measured, source_note, table
+from .markdown import Markdown, table
+from .reports import measured, source_note
 
 STEP_TIMES = "speed-gpu"
 

@@ -127,6 +127,7 @@ def curves(records: Mapping[str, Record], *terms: str, stage: str = "train") -> 
     names = {
         "loss": "training loss",
         "val_accuracy": "validation accuracy (%)",
+        "val_loss": "validation loss",
         "kl": "KL term",
     }
     names["accuracy"] = "training accuracy (%)"

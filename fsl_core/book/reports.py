@@ -1,84 +1,44 @@
-"""Source listings and result tables, as Markdown that renders here and in Colab."""
+"""Tables of live and recorded runs."""
 
-import inspect
 import json
-import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
 from ..recipes.options import as_text
 from ..results import Result, paired_difference
-from ..runner.comparison import markdown_text, signed
-from ..runner.records import EARLIER, Record, is_recorded, recorded
+from ..runner.comparison import signed
+from ..runner.records import Record, recorded
 from ..system.storage import results_dir
-from .verdicts import (
-    SHOTS,
-    Finding,
-    Side,
-    experiment_name,
-    experiments,
-    names,
-    numbered,
-    side,
-)
+from .evidence import SHOTS, Seeds, experiments, seeds_of
+from .markdown import Code, Markdown, listing, table
 
-
-@dataclass(frozen=True)
-class Markdown:
-    """Text that a notebook displays as Markdown."""
-
-    text: str
-
-    def _repr_markdown_(self) -> str:
-        return self.text
-
-    def __repr__(self) -> str:
-        return self.text
-
-
-def listing(*objects: Any) -> Markdown:
-    """Show the package's real source for functions, methods or classes."""
-    return Markdown("```python\n" + "\n\n".join(map(_source, objects)) + "```")
-
-
-def _source(thing: Any) -> str:
-    owner = thing.__qualname__.rpartition(".")[0]
-    return f"# In class {owner}:\n" * bool(owner) + textwrap.dedent(
-        inspect.getsource(thing)
-    )
-
-
-class Code(str):
-    """A table's cell that is set as code, so that its quotes stay straight and can be
-    copied.
-    """
-
-
-def _escaped(cell: Any) -> str:
-    if isinstance(cell, Code):
-        return f"`{cell}`" if cell else ""
-    return markdown_text(str(cell))
-
-
-def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
-    """Show rows under the keys of the fullest, with a note below."""
-    keys = max((list(row) for row in rows), key=len)
-    lines = [
-        keys,
-        ["---"] * len(keys),
-        *([row.get(key, "") for key in keys] for row in rows),
-    ]
-    body = "\n".join(f"| {' | '.join(map(_escaped, line))} |" for line in lines)
-    # A figure stays on one line with its interval.
-    body = body.replace(" ± ", "\u00a0±\u00a0")
-    return Markdown(f"{body}\n\n*{_escaped(note)}*" if note else body)
+__all__ = [
+    "Markdown",
+    "by_target",
+    "compare",
+    "full_training",
+    "listing",
+    "measured",
+    "recorded_runs",
+    "signed",
+    "source_note",
+    "table",
+]
 
 
 def measured(name: str) -> dict[str, Any]:
     """Return the report that one of the scripts in benchmarks/ wrote."""
     return json.loads((results_dir() / f"{name}.json").read_bytes())
+
+
+def hardware(record: Record) -> str:
+    """Return a record's device in a few words. The record itself has the details."""
+    threads = re.fullmatch(r"CPU \(.*?(\d+) threads?\)", record["device"])
+    if threads is None:
+        return record["device"]
+    return "one CPU core" if threads[1] == "1" else f"{threads[1]} CPU cores"
 
 
 def source_note(records: Iterable[Record]) -> str:
@@ -96,15 +56,15 @@ def source_note(records: Iterable[Record]) -> str:
         for record in records
     )
     earlier = all(record["versions"]["fsl_core"] == "0.1.0" for record in records)
-    recipes = " of version 0.1" if earlier else ""
     return (
         f"{'Recorded' if stored else 'Live'}: "
         f"{distinct(r['data']['name'] for r in records)}, "
-        f"{distinct(r['scale'] for r in records)} scale{recipes}, "
-        f"{distinct(r['steps'] for r in records)} training steps, "
+        f"{distinct(r['scale'] for r in records)} scale, "
+        f"{distinct(r['steps'] for r in records)} "
+        f"{'steps of Adam' if earlier else 'steps'} on "
+        f"{distinct(map(hardware, records))}, "
         f"{distinct(r.results[0].protocol.episodes for r in records)} "
-        f"{'validation' if on_val else 'test'} episodes, on "
-        f"{distinct(r['device'] for r in records)}. Percent, with 95% intervals."
+        f"{'validation' if on_val else 'test'} episodes. Percent, with 95% intervals."
     )
 
 
@@ -127,22 +87,14 @@ def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
                     paired_difference(result, other)
                 )
     if sizes:
-        row["Weights"] = f"{record['parameters'] / 1e3:,.0f} k"
+        row["Parameters"] = f"{record['parameters'] / 1e3:,.0f} k"
         row["GFLOP a step"] = f"{record['operations_per_step'] / 1e9:.1f}"
     return row
 
 
-def _note(
-    records: Mapping[str, Record], control: str = "", missing: Iterable[str] = ()
-) -> str:
-    parts = [source_note(records.values())] if records else []
-    parts += [f"Gains are paired, over “{control}”."] if control in records else []
-    parts += (
-        [f"Not yet run: fsl reproduce {listed}"]
-        if (listed := " ".join(missing))
-        else []
-    )
-    return " ".join(parts)
+def _note(records: Mapping[str, Record], control: str = "") -> str:
+    gains = f" Gains are in points, paired, over “{control}”." if control else ""
+    return source_note(records.values()) + gains
 
 
 def compare(
@@ -158,12 +110,18 @@ def compare(
     return table(rows, _note(records, control))
 
 
+def _name(model: str, setting: str) -> str:
+    """Join the two: "maml" in "v0.1/cifar-fs" is "v0.1/maml-cifar-fs"."""
+    version, slash, rest = setting.rpartition("/")
+    return f"{version}{slash}{model}-{rest}".strip("-")
+
+
 def _own_settings(name: str, setting: str) -> Code:
     """Return how a run's settings differ from those of its method's plain run in
     `setting`.
     """
     own = experiments()[name].recipe
-    plain = experiments()[experiment_name(own.method, setting)].recipe.settings()
+    plain = experiments()[_name(own.method, setting)].recipe.settings()
     pairs = []
     for key, value in own.settings().items():
         if key != "diagnostics" and value != plain[key]:
@@ -181,119 +139,61 @@ def recorded_runs(
     sizes: bool = False,
     settings: bool = False,
 ) -> Markdown:
-    """Compare the experiments "<model>-<setting>", and name those that have no record
-    yet.
-    """
-    wanted = {label: experiment_name(model, setting) for label, model in models.items()}
-    records = {
-        label: recorded(name) for label, name in wanted.items() if is_recorded(name)
-    }
+    """Compare the first seeds of the experiments "<model>-<setting>"."""
+    names = {label: _name(model, setting) for label, model in models.items()}
+    records = {label: recorded(name) for label, name in names.items()}
     rows = []
-    for label, name in wanted.items():
-        row = {"Run": label}
-        if label in records:
-            row |= _row(records[label], records.get(control), sizes)
-        rows.append(
-            row | ({"Settings": _own_settings(name, setting)} if settings else {})
-        )
-    missing = [name for label, name in wanted.items() if label not in records]
-    note = _note(records, control, missing)
-    return table(rows, note) if records or settings else Markdown(f"*{_escaped(note)}*")
+    for label, record in records.items():
+        row = {"Run": label} | _row(record, records.get(control), sizes)
+        if settings:
+            row["Settings"] = _own_settings(names[label], setting)
+        rows.append(row)
+    return table(rows, _note(records, control))
 
 
-def by_target(parts: Mapping[str, Any], setting: str = "", only: str = "") -> Markdown:
-    """Show accuracies on each target.
+def full_training(models: Mapping[str, tuple[str, str, str]]) -> Markdown:
+    """Show models' mean accuracies over their seeds, beside the published ones.
 
-    A part is (record, variant), or "<model>:<variant>".
+    A model is (name, setting, what was published).
     """
-    sides = {
-        label: side(part, setting, 1) if setting else Side([part[0]], part[1])
+    rows = []
+    records: list[Record] = []
+    for label, (model, setting, published) in models.items():
+        seeds = seeds_of(model, setting)
+        own = list(seeds.records.values())
+        row = {"Model": label, "Published": published}
+        row |= {f"Ours, {k}-shot": str(seeds.accuracy(k)) for k in SHOTS}
+        row["Seeds"] = str(len(own))
+        row["Parameters"] = f"{own[0]['parameters'] / 1e3:,.0f} k"
+        row["Training"] = f"{fmean(r['train_seconds'] for r in own) / 60:.0f} min"
+        rows.append(row)
+        records += own
+    return table(rows, f"{source_note(records)} Published figures are 1 / 5 shots.")
+
+
+def by_target(parts: Mapping[str, Any], setting: str = "") -> Markdown:
+    """Show accuracies on each target, in one table for each shot count.
+
+    A part is (record, variant), or "<model>:<variant>" in a recorded `setting`.
+    """
+    models = {
+        label: seeds_of(part, setting) if setting else Seeds({0: part[0]}, part[1])
         for label, part in parts.items()
     }
-    records = {label: each.records[0] for label, each in sides.items() if each.records}
-    absent = (
-        names(parts[label], setting, 1)[0] for label in parts if label not in records
-    )
     tables = []
     for shots in SHOTS:
         rows = []
-        for label in records:
-            results = [seeds[0] for seeds in sides[label].results(shots, [only])]
-            row = {f"{shots}-shot": label} | {r.data: str(r.estimate) for r in results}
-            mean = f"{100 * fmean(r.accuracy for r in results):.2f}" if results else ""
-            rows += [row | ({"Mean": mean} if results[1:] else {})] if results else []
-        tables += [table(rows).text] if rows else []
-    note = _note(records, missing=dict.fromkeys(absent))
-    return Markdown("\n\n".join([*tables, f"*{_escaped(note)}*"]))
-
-
-def dissection(method: str, idea: str = "") -> Markdown:
-    """Show, on validation classes, how much of a method's gain its `idea` makes at test
-    time.
-    """
-    report = measured(f"{EARLIER}dissection")[method]
-    pairs = {"Whole method, over its control": ("whole", "control")}
-    if "off" in report:
-        pairs[f"What {idea} at test time"] = "whole", "off"
-        pairs["The rest: the backbone that it trained"] = "off", "control"
-    rows = []
-    for label, parts in pairs.items():
-        both = list(
-            zip(*(map(Result.from_json, report[part]) for part in parts), strict=True)
-        )
-        rows.append(
-            {"Gain": label}
-            | {_heading(a): signed(paired_difference(a, b)) for a, b in both}
-        )
-    source = f"{both[0][0].protocol.episodes} episodes of {both[0][0].data}"
-    return table(
-        rows, f"Recorded by benchmarks/dissection.py: the runs above, on {source}."
-    )
-
-
-def _basis(finding: Finding) -> str:
-    claim = finding.claim
-    name = finding.experiments[0]
-    recipe = experiments()[name].recipe
-    samples = " (samples)" if claim.setting.endswith("samples") else ""
-    targets = (
-        f" to {', '.join(claim.targets) or 'all four'}{samples}"
-        if recipe.targets
-        else ""
-    )
-    # A run can leave out a stage of its recipe, as CMTL does without a metric branch.
-    steps = (
-        recorded(name)["steps"]
-        if is_recorded(name)
-        else sum(s.steps for s in recipe.stages)
-    )
-    budget = "paper scale" if recipe.scale == "paper" else f"{steps:,} steps"
-    seeds = (
-        f", {finding.seeds} seed{'s' * (finding.seeds > 1)}" if finding.seeds else ""
-    )
-    return f"{recipe.data}{targets}, {budget}{seeds}"
-
-
-def findings(paper: str) -> Markdown:
-    """Show a paper's claims with their measured gains and verdicts, and then their
-    commands.
-    """
-    rows = []
-    commands = []
-    for number, finding in numbered(paper).items():
-        row = {"Claim": f"{number}. {finding.claim.text}", "Verdict": finding.verdict}
-        for shots in SHOTS:
-            gain, rival = finding.gains.get(shots, (None, ""))
-            shown = "" if gain is None else signed(gain) if rival else str(gain)
-            against = f" ({rival})" if gain and len(finding.claim.behind) > 1 else ""
-            row[f"{shots}-shot"] = shown.replace(" ± 0.00", "") + against
-        rows.append(row | {"Data and budget": _basis(finding)})
-        commands.append(
-            f"fsl reproduce --results mine {' '.join(finding.experiments)}  # {number}"
-        )
-    listed = "\n".join(commands)
-    return Markdown(
-        f"{table(rows, 'Recorded. Gains in points, with 95% intervals.').text}\n\n"
-        "<details><summary>Commands for these rows</summary>\n\n"
-        f"```bash\n{listed}\n```\n\n</details>"
-    )
+        for label, model in models.items():
+            row = {f"{shots}-shot": label}
+            targets = [results[0].data for results in model.results(shots)]
+            row |= {name: str(model.accuracy(shots, [name])) for name in targets}
+            if len(targets) > 1:
+                row["Mean"] = str(model.accuracy(shots))
+            if targets:
+                rows.append(row)
+        if rows:
+            tables.append(rows)
+    records = [record for model in models.values() for record in model.records.values()]
+    shown = [table(rows) for rows in tables[:-1]]
+    shown.append(table(tables[-1], source_note(records)))
+    return Markdown("\n\n".join(each.text for each in shown))

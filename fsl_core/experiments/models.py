@@ -7,6 +7,8 @@ from ..recipes.cmtl import SMALL_RESNET
 
 Model = tuple[str, dict[str, Any]]
 SAMPLES = ("eurosat-sample", "cropdisease30-sample", "isic-sample", "chestx-sample")
+# CMTL tunes a network for each task, which takes a CPU core about five seconds.
+TO_SAMPLES: dict[str, Any] = {"targets": SAMPLES, "test_episodes": 60}
 
 
 def plain(*methods: str) -> dict[str, Model]:
@@ -172,9 +174,12 @@ CMTL_CHOICES: dict[str, Model] = {
 CMTL_CONTROLS: dict[str, Model] = {
     "protonet": (
         "protonet",
-        SMALL_RESNET | {"temperature": 64, "steps": 4200},
+        SMALL_RESNET | TO_SAMPLES | {"temperature": 64, "steps": 4200},
     ),
-    "baseline": ("baseline", SMALL_RESNET | {"steps": 3000, "batch_size": 128}),
+    "baseline": (
+        "baseline",
+        SMALL_RESNET | TO_SAMPLES | {"steps": 3000, "batch_size": 128},
+    ),
 }
 
 ON_MINI = MAIN | same_width(positions=5 * 5)

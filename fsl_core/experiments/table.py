@@ -31,7 +31,7 @@ from .models import (
     OTHER_DISTANCES,
     PAPER_LAYERS,
     REAL_SIZE,
-    SAMPLES,
+    TO_SAMPLES,
     TWENTY_WAYS,
     Model,
     only,
@@ -44,8 +44,6 @@ TRIAL_STEPS = 600
 # 10.6 TFLOP on CIFAR-FS, a third of what Adam needs for the published accuracy.
 THIRD_STEPS = 1370
 _TRIAL: dict[str, Any] = {"test_split": "val", "validations": 1, "diagnostics": "none"}
-# CMTL tunes a network for each task, which takes a CPU core about five seconds.
-_TO_SAMPLES: dict[str, Any] = {"targets": SAMPLES, "test_episodes": 60}
 # The headline runs, as (model, setting). Their first seeds keep their weights.
 WITH_WEIGHTS = {
     *(
@@ -155,11 +153,11 @@ EXPERIMENTS = [
     *_runs(INGREDIENTS_AT_84_PX, "miniimagenet", "-val", muon_decay=0.03, **_TRIAL),
     *_runs(CHOICES, "cifar-fs", "-val", steps=TRIAL_STEPS, **_TRIAL),
     *_runs(CMTL_CHOICES, "miniimagenet", "-val", test_split="val", test_episodes=30),
-    *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", **_TO_SAMPLES),
-    *_runs(CMTL_PAIRS, "miniimagenet", "-to-samples", **_TO_SAMPLES),
+    *_runs(CMTL | CMTL_CONTROLS, "miniimagenet", "-to-samples", **TO_SAMPLES),
+    *_runs(CMTL_PAIRS, "miniimagenet", "-to-samples", **TO_SAMPLES),
     *_seeds(ON_CUB, "cub", [0]),
     *_seeds(ON_MINI, "miniimagenet", SEEDS[1:]),
-    *_seeds(MAIN_CMTL, "miniimagenet", SEEDS[1:], "-to-samples", **_TO_SAMPLES),
+    *_seeds(MAIN_CMTL, "miniimagenet", SEEDS[1:], "-to-samples", **TO_SAMPLES),
     *_seeds(ON_CUB, "cub", SEEDS[1:]),
     *_seeds(ON_CIFAR, "cifar-fs", SEEDS[1:]),
     *_seeds(MAIN | ABLATIONS, "cifar-fs", SEEDS, "-short", steps=SHORT_STEPS),

@@ -24,13 +24,11 @@ def seed_interval(values: np.ndarray) -> float:
 def over_seeds(
     first: Sequence[Sequence[Result]],
     second: Sequence[Sequence[Result]] | None = None,
-    least_margin: float = 0.0,
 ) -> Estimate:
     """Return a model's mean accuracy, or its gain over a second, with a 95% interval.
 
     Each model has a list of results for each data set, with one result a seed, in one
-    order. `least_margin` is how far one seed's figure may be off, if that is known from
-    elsewhere.
+    order.
     """
     tables = []  # for each data set, (seeds, episodes)
     for number, ours in enumerate(first):
@@ -44,5 +42,5 @@ def over_seeds(
     widths = [mean_and_interval(table.mean(0)).ci95 for table in tables]
     episodes = np.linalg.norm(widths) / len(widths)
     by_seed = np.mean([table.mean(1) for table in tables], axis=0)
-    seeds = max(seed_interval(by_seed), least_margin / np.sqrt(len(by_seed)))
+    seeds = seed_interval(by_seed)
     return Estimate(float(by_seed.mean()), float(np.hypot(episodes, seeds)))
