@@ -292,7 +292,7 @@ CMTL = [
     ),
     Claim(
         "cmtl-auxiliary",
-        "The auxiliary task helps",
+        "The auxiliary task helps the fused model",
         against("cmtl", "cmtl:untuned", FULL, SAMPLES),
     ),
     Claim(

@@ -19,8 +19,8 @@ DATA_NAMES = {
 NOTHING = "–"
 NOTE = (
     "Recorded. A signed figure is a gain, in points unless its row says otherwise, and "
-    "an unsigned one is an accuracy. Intervals are 95%. With one seed they cover only "
-    "the luck of the test episodes."
+    "an unsigned one is an accuracy. A row uses the seeds that all its models have. "
+    "Intervals are 95%, and with one seed cover only the luck of the test episodes."
 )
 
 
@@ -86,7 +86,7 @@ def _commands(findings: Sequence[Finding]) -> Markdown:
 
 def _without_runs(claims: Sequence[Claim]) -> str:
     items = "\n".join(f"- {claim.text} (`{claim.label}`)" for claim in claims)
-    return f"These claims are also {NOT_TESTED}, and have no measurement:\n\n{items}"
+    return f"These claims lack fully trained runs, so they are {NOT_TESTED}:\n\n{items}"
 
 
 def findings(paper: str) -> Markdown:

@@ -168,7 +168,11 @@ def full_training(models: Mapping[str, tuple[str, str, str]]) -> Markdown:
         row["Training"] = f"{fmean(r['train_seconds'] for r in own) / 60:.0f} min"
         rows.append(row)
         records += own
-    return table(rows, f"{source_note(records)} Published figures are 1 / 5 shots.")
+    note = (
+        "Published figures are for 1 / 5 shots, and quoted unless marked. Times come "
+        "from busy machines of more than one kind, so they are only a rough guide."
+    )
+    return table(rows, f"{source_note(records)} {note}")
 
 
 def by_target(parts: Mapping[str, Any], setting: str = "") -> Markdown:
