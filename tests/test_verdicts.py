@@ -122,8 +122,10 @@ def test_every_comparison_has_experiments_on_the_same_episodes():
                 experiments = planned(model, comparison.setting, shots)
                 assert experiments, (model, comparison)
                 recipe = experiments[0].recipe
+                named = claim.targets or ""
+                targets = tuple(t for t in recipe.targets if t.startswith(named))
                 tests |= {
-                    (recipe.data, recipe.image_size, test)
+                    (recipe.data, targets, recipe.image_size, test)
                     for test in recipe.tests
                     if (test.ways, test.shots) == (5, shots)
                 }
