@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .equivariant import GroupBatchNorm, GroupConv
+from .equivariant import ExactPool, GroupBatchNorm, GroupConv
 
 
 def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,6 +59,29 @@ def _can_fold(convolution: Any, norm: Any, *rest: nn.Module) -> bool:
     )
 
 
+def _is_two_by_two_pool(layer: Any, maps: Tensor) -> bool:
+    if type(layer) is ExactPool:
+        return maps.shape[-1] % 2 == 0
+    if type(layer) is not nn.MaxPool2d or layer.ceil_mode or layer.return_indices:
+        return False
+    window = layer.kernel_size, layer.stride, layer.padding, layer.dilation
+    return window == (2, 2, 0, 1)
+
+
+def _run(layer: nn.Module, maps: Tensor) -> Tensor:
+    """Return `layer(maps)`.
+
+    On a CPU, torch's pool always notes where each maximum was, which takes over half of
+    its time and only a gradient needs.
+    """
+    height, width = maps.shape[-2:]
+    plain = maps.requires_grad or not maps.is_cpu or min(height, width) < 2
+    if plain or not _is_two_by_two_pool(layer, maps):
+        return layer(maps)
+    rows = torch.maximum(maps[..., : height - 1 : 2, :], maps[..., 1::2, :])
+    return torch.maximum(rows[..., : width - 1 : 2], rows[..., 1::2])
+
+
 class FoldedBlock(nn.Sequential):
     """Runs like a `Sequential`, and faster if it begins with convolution and norm."""
 
@@ -91,7 +114,7 @@ class FoldedBlock(nn.Sequential):
         def finish(maps: Tensor) -> Tensor:
             maps = F.conv2d(maps, bank, shift, stride, padding=size // 2)
             for layer in rest:
-                maps = layer(maps)
+                maps = _run(layer, maps)
             return maps
 
         # A CPU pools a few images at a time, while they are still in its cache. At 84

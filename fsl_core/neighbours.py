@@ -9,6 +9,8 @@ from torch import Tensor
 # Up to this many candidates, sorting them all with NumPy's vector instructions took a
 # quarter of the time of `topk`.
 MOST_TO_SORT = 512
+# Beyond that, a CPU forms about this many products at a time, which fit its cache.
+PRODUCTS_AT_ONCE = 2**20
 
 
 def best_matches(descriptors: Tensor, pool: Tensor, k: int) -> Tensor:
@@ -25,6 +27,9 @@ def best_matches(descriptors: Tensor, pool: Tensor, k: int) -> Tensor:
         return (descriptors @ pool.mT).amax(-1)
     if pool.is_cpu and candidates <= MOST_TO_SORT:
         return _SumOfLargest.apply(descriptors @ pool.mT, k)
+    if pool.is_cpu and not learning:
+        tasks = zip(descriptors, pool, strict=True)
+        return torch.stack([_by_tournament(*task, k) for task in tasks])
     if not learning or candidates <= 10 * k:
         return (descriptors @ pool.mT).topk(k, sorted=False).values.sum(-1)
     # Only the chosen products have a gradient, so compute those few again.
@@ -32,6 +37,30 @@ def best_matches(descriptors: Tensor, pool: Tensor, k: int) -> Tensor:
         places = (descriptors @ pool.mT).topk(k, sorted=False).indices
     matches = pool.take_along_dim(places.flatten(1)[..., None], dim=1)
     return (matches.unflatten(1, (-1, k)).sum(2) * descriptors).sum(-1)
+
+
+def _by_tournament(descriptors: Tensor, pool: Tensor, k: int) -> Tensor:
+    """Return `best_matches` for one task, (N, C) and (P, C), with no gradient."""
+    blocks = descriptors.split(max(1, PRODUCTS_AT_ONCE // len(pool)))
+    finalists = torch.cat([_contenders(pool @ block.T, k) for block in blocks], dim=1)
+    return _SumOfLargest.apply(finalists.T.contiguous(), k)
+
+
+def _contenders(values: Tensor, k: int) -> Tensor:
+    """Return a few rows that still hold each column's k largest values.
+
+    Pair the rows off. A loser can be among the k largest only if its winner is too, so
+    at most k // 2 losers are.
+    """
+    if k == 1:
+        return values.amax(0, keepdim=True)
+    if len(values) <= 4 * k:
+        return values
+    pairs = len(values) // 2
+    first, second, unpaired = values.split([pairs, pairs, len(values) % 2])
+    winners = _contenders(torch.maximum(first, second), k)
+    losers = _contenders(torch.minimum(first, second), k // 2)
+    return torch.cat([winners, losers, unpaired])
 
 
 class _SumOfLargest(torch.autograd.Function):

@@ -11,7 +11,7 @@ from fsl_core.distances import cosines
 from fsl_core.losses import compressed_cosines
 from fsl_core.methods.baseline import fit_heads, linear
 from fsl_core.methods.gnn import GNN
-from fsl_core.methods.maml import MAML, network
+from fsl_core.methods.maml import MAML, Supports, network, query_scores
 from fsl_core.methods.matching import MatchingNet
 from fsl_core.methods.pretrained import Pretrained
 from fsl_core.methods.relation import RelationNet
@@ -79,13 +79,16 @@ def test_simpleshot_by_hand():
 
 def test_mamls_network_is_batch_norm_on_the_supports():
     weights, x = dict(MAML(16, width=4).double().weights.items()), randn(5, 3, 16, 16)
-    logits = network(weights, torch.cat([x, randn(3, 3, 16, 16, seed=1)]), supports=5)[
-        :5
-    ]
+    for i in range(4):  # Some of the scales are negative.
+        weights[f"scale{i}"] = randn(4, 1, 1, seed=i)
+        weights[f"shift{i}"] = randn(4, 1, 1, seed=4 + i)
+    images = torch.cat([x, randn(3, 3, 16, 16, seed=1)])
+    logits = network(weights, images, Supports(x))[:5]
     for i in range(4):
         x = F.batch_norm(
             F.conv2d(x, weights[f"conv{i}"], padding=1), None, None, training=True
         )
+        x = x * weights[f"scale{i}"] + weights[f"shift{i}"]
         x = F.max_pool2d(x.relu(), 2)
     torch.testing.assert_close(
         logits, F.linear(x.flatten(1), weights["head"], weights["bias"])
@@ -106,7 +109,8 @@ def test_mamls_gradient_equals_plain_autograd(first_order, size):
     for own, asked in zip(support.split(4), queries.split(2), strict=True):
         weights = dict(method.weights.items())
         for _ in range(2):
-            loss = F.cross_entropy(network(weights, own, 4), torch.tensor([0, 0, 1, 1]))
+            logits = network(weights, own, Supports(own))
+            loss = F.cross_entropy(logits, torch.tensor([0, 0, 1, 1]))
             slopes = torch.autograd.grad(
                 loss, [*weights.values()], create_graph=not first_order
             )
@@ -114,12 +118,7 @@ def test_mamls_gradient_equals_plain_autograd(first_order, size):
                 n: w - 0.1 * s
                 for (n, w), s in zip(weights.items(), slopes, strict=True)
             }
-        total += (
-            F.cross_entropy(
-                network(weights, torch.cat([own, asked]), 4)[4:], torch.arange(2)
-            )
-            / 2
-        )
+        total += F.cross_entropy(query_scores(weights, own, asked), torch.arange(2)) / 2
     torch.testing.assert_close(
         found, torch.autograd.grad(total, [*method.parameters()])
     )

@@ -40,6 +40,8 @@ def test_folding_changes_nothing(kind, count, side, seed):
         out = block.double()(images)
         slopes = torch.autograd.grad(out.square().mean(), [images, *block.parameters()])
         found.append([out, *slopes, *block[1].buffers(), block.eval()(images)])
+        with torch.no_grad():
+            found[-1].append(block(images))
     torch.testing.assert_close(*found, rtol=1e-6, atol=1e-9)
 
 

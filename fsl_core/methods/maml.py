@@ -19,46 +19,67 @@ HEAD = ("head", "bias")
 MOST_BATCHED_PIXELS = 10 * 32 * 32
 
 
-def first_layer(weights: Weights, images: Tensor, supports: int) -> Tensor:
-    """Return `normalised_layer` for layer 0, with the norm folded into its filters.
+class Supports:
+    """What normalising needs to know of the supports, which come first in a batch."""
+
+    def __init__(self, images: Tensor) -> None:
+        self.count = len(images)
+        self.patch_mean, self.patch_covariance = patch_moments(images)
+
+    def of(self, maps: Tensor) -> Tensor:
+        """Return the supports' part of a batch."""
+        # Even a slice of everything is copied in the backward pass.
+        return maps if len(maps) == self.count else maps[: self.count]
+
+
+def first_block(weights: Weights, images: Tensor, supports: Supports) -> Tensor:
+    """Return `block` for block 0, with the norm folded into its filters.
 
     Differentiating a norm twice, on the largest map, took half of a step.
     """
     filters = weights["conv0"]
     rows = filters.flatten(1)
-    patch_mean, covariance = patch_moments(images[:supports])
-    variance = (rows @ covariance * rows).sum(1).clamp_min(0)
+    variance = (rows @ supports.patch_covariance * rows).sum(1).clamp_min(0)
     gain = weights["scale0"].flatten() * (variance + 1e-5).rsqrt()
-    shift = weights["shift0"].flatten() - gain * (rows @ patch_mean)
-    return F.conv2d(images, filters * gain[:, None, None, None], shift, padding=1)
+    shift = weights["shift0"].flatten() - gain * (rows @ supports.patch_mean)
+    x = F.conv2d(images, filters * gain[:, None, None, None], padding=1)
+    # A shift commutes with the pool, and after it there is a quarter as much to add.
+    return (F.max_pool2d(x, 2) + shift[:, None, None]).relu()
 
 
-def normalised_layer(weights: Weights, i: int, maps: Tensor, supports: int) -> Tensor:
-    """Convolve, and batch-normalise by the first `supports` images alone.
+def block(weights: Weights, i: int, maps: Tensor, supports: Supports) -> Tensor:
+    """Convolve, batch-normalise by the supports alone, pool and rectify.
 
     The usual code normalises queries with their own batch's statistics, which lets each
     query's score depend on the others.
     """
     x = F.conv2d(maps, weights[f"conv{i}"], padding=1)
     # F.batch_norm is faster, but under `vmap` its second derivative is wrong.
-    mean = x[:supports].mean((0, 2, 3), keepdim=True)
-    variance = (x[:supports] - mean).square().mean((0, 2, 3), keepdim=True)
+    mean = supports.of(x).mean((0, 2, 3), keepdim=True)
+    variance = (supports.of(x) - mean).square().mean((0, 2, 3), keepdim=True)
     gain = weights[f"scale{i}"] * (variance + 1e-5).rsqrt()
-    return torch.addcmul(weights[f"shift{i}"] - mean * gain, x, gain)
+    x = torch.addcmul(weights[f"shift{i}"] - mean * gain, x, gain)
+    return F.max_pool2d(x, 2).relu()
 
 
-def feature_maps(weights: Weights, images: Tensor, supports: int) -> Tensor:
-    """Run Conv4, normalising all images by the first `supports` of them."""
-    x = F.max_pool2d(first_layer(weights, images, supports), 2).relu()
+def feature_maps(weights: Weights, images: Tensor, supports: Supports) -> Tensor:
+    """Run Conv4, normalising all images by the supports among them."""
+    x = first_block(weights, images, supports)
     for i in (1, 2, 3):
-        x = F.max_pool2d(normalised_layer(weights, i, x, supports), 2).relu()
+        x = block(weights, i, x, supports)
     return x
 
 
-def network(weights: Weights, images: Tensor, supports: int) -> Tensor:
+def network(weights: Weights, images: Tensor, supports: Supports) -> Tensor:
     """Run Conv4 and a linear head."""
     features = feature_maps(weights, images, supports).flatten(1)
     return features @ weights["head"].T + weights["bias"]
+
+
+def query_scores(weights: Weights, support: Tensor, queries: Tensor) -> Tensor:
+    """Return the logits (Q, ways) of one task's queries."""
+    images = torch.cat([support, queries])
+    return network(weights, images, Supports(support))[len(support) :]
 
 
 class Convolutions(nn.Module):
@@ -70,7 +91,7 @@ class Convolutions(nn.Module):
         self.weights = nn.ParameterDict(shared)
 
     def forward(self, images: Tensor) -> Tensor:
-        return feature_maps(dict(self.weights.items()), images, len(images))
+        return feature_maps(dict(self.weights.items()), images, Supports(images))
 
 
 class MAML(FixedWays):
@@ -120,9 +141,10 @@ class MAML(FixedWays):
 
     def inner_loop(self, support: Tensor, labels: Tensor) -> Weights:
         """Return the weights after gradient descent on one task's supports."""
+        supports = Supports(support)
 
         def support_loss(weights: Weights) -> Tensor:
-            return F.cross_entropy(network(weights, support, len(support)), labels)
+            return F.cross_entropy(network(weights, support, supports), labels)
 
         weights: Weights = dict(self.weights.items())
         for _ in range(self.inner_steps if self.training else self.test_inner_steps):
@@ -151,22 +173,17 @@ class MAML(FixedWays):
         if support.is_cpu and count * support.shape[-1] ** 2 > MOST_BATCHED_PIXELS:
             return self._task_by_task(support, labels)
         adapted = vmap(self.inner_loop, (0, None))(support, labels)
-        forward = vmap(network, (0, 0, None))
-        return lambda queries: forward(
-            adapted, torch.cat([support, queries], 1), count
-        )[:, count:]
+        return lambda queries: vmap(query_scores)(adapted, support, queries)
 
     def _task_by_task(self, support: Tensor, labels: Tensor) -> Scorer:
         def channels_last(images: Tensor) -> Tensor:
             return images.contiguous(memory_format=torch.channels_last)
 
-        adapted = [self.inner_loop(channels_last(own), labels) for own in support]
+        tasks = [channels_last(own) for own in support]
+        adapted = [self.inner_loop(own, labels) for own in tasks]
 
         def score(queries: Tensor) -> Tensor:
-            scores = []
-            for weights, own, asked in zip(adapted, support, queries, strict=True):
-                images = channels_last(torch.cat([own, asked]))
-                scores.append(network(weights, images, len(own))[len(own) :])
-            return torch.stack(scores)
+            each = zip(adapted, tasks, map(channels_last, queries), strict=True)
+            return torch.stack([query_scores(*task) for task in each])
 
         return score
