@@ -17,7 +17,7 @@ from helpers import (
 
 from fsl_core import Evaluator, Protocol, run
 from fsl_core.losses import compressed_cosines
-from fsl_core.methods import ProtoNet
+from fsl_core.methods import GNN, ProtoNet
 from fsl_core.methods.cmtl import CMTL
 from fsl_core.methods.cmtl.auxiliary import FineTuning, auxiliary_queries, coin_tosses
 
@@ -130,6 +130,22 @@ def test_task_statistics_come_from_the_supports_and_their_copies(blocks):
     expected = method.adapt(features[:, :4], labels, 2)(features[:, 4:])[0]
     # Stored variances are the unbiased ones, and so are a little larger.
     torch.testing.assert_close(score(front(copies)), expected, rtol=0.05, atol=0)
+
+
+@torch.no_grad()
+def test_backbone_statistics_adapt_while_the_graph_keeps_its_own():
+    method, labels = GNN(32, task_ways=2, graph_width=6).double(), torch.arange(4) % 2
+    support = randn(4, 3, 32, 32).sigmoid()
+    tuning = FineTuning(ALL, 6, 1, 1, "sgd", 0.0, False, norm="backbone")
+    front, score = tuning(method.eval(), support, labels, 2, *generators(1))
+    copies, _ = auxiliary_queries(support, labels, ALL, 6, *generators(1))
+    unadapted = method.adapt(method.embed(support)[None], labels, 2)
+    stored = unadapted(method.embed(copies)[None])[0]
+    method.backbone.train()
+    features = method.embed(torch.cat([support, copies]))[None]
+    expected = method.adapt(features[:, :4], labels, 2)(features[:, 4:])[0]
+    error = (score(front(copies)) - expected).norm()
+    assert error < 0.05 * (stored - expected).norm()
 
 
 @torch.no_grad()

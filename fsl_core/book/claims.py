@@ -237,7 +237,7 @@ MCP = [
 ]
 
 _OTHER_LOSSES = "cmtl-softmax-softmax cmtl-softmax-compression cmtl-compression-softmax"
-_PAIRS = "cmtl-gamma-erase cmtl-gamma-shuffle cmtl-erase-shuffle"
+_PAIRS = "cmtl-gamma-crop cmtl-gamma-colour cmtl-crop-colour"
 _NATURAL = ("eurosat", "cropdisease")
 CMTL = [
     Claim(

@@ -159,14 +159,14 @@ CMTL: dict[str, Model] = {
 }
 CMTL_PAIRS: dict[str, Model] = {
     f"cmtl-{a}-{b}": ("cmtl", {"transforms": (a, b), "targets": SAMPLES[:1]})
-    for a, b in combinations(("gamma", "erase", "shuffle"), 2)
+    for a, b in combinations(("gamma", "crop", "colour"), 2)
 }
 CMTL_CHOICES: dict[str, Model] = {
     f"cmtl-{norm}-lr-{lr:.0e}": (
         "cmtl",
         {"tune_norm": norm, "tune_lr": lr, "targets": "none"},
     )
-    for norm in ("task", "stored")
+    for norm in ("task", "backbone")
     for lr in (1e-5, 1e-4, 1e-3)
 }
 # The baseline sees as many images as CMTL's first stage, and ProtoNet as many as both

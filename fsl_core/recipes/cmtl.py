@@ -43,22 +43,29 @@ def quick_or_standard(data: str, scale: str) -> Settings:
         return both | metric | test | {"backbone": "conv4"}
     # Orthogonalising 512-wide filters costs as much as 30 images, so batches are large.
     transfer = {"transfer.steps": 3000, "transfer.batch_size": 128}
-    # The metric branch starts from the transfer branch's backbone. Its graph network
-    # needs many tasks, so each step is kept cheap, and makes four.
+    # The metric branch starts from the transfer branch's backbone, and hardly moves
+    # it: at Adam's 1e-3 its last block lost 4 points on validation classes.
     metric = {
-        "metric.steps": 3000,
+        "metric.steps": 600,
+        "metric.tasks": 4,
         "metric.ways": 5,
         "metric.shots": 3,
         "metric.queries": 5,
-        "metric.splits": 4,
-        "metric.optimizer": "adam",
+        "metric.muon_lr": 0.002,
         "metric.lr": 1e-3,
         "metric.early_sizes": (),
         "metric.freeze_blocks": (0.001,) * 4,
     }
-    # On validation classes, the paper's rate of 1e-3 overfitted one draw of copies, and
-    # its overconfident vote spoilt the fusion.
-    test = {"targets": "eurosat", "tune_lr": 1e-4, "temperature": 512 / 8}
+    # Chosen on validation tasks. A copy is much nearer to its support than a real query
+    # is, so it would mislead the graph's norms. And at higher rates the branch grows so
+    # sure of itself that its vote spoils the fusion.
+    tuned = {
+        "transforms": ("gamma", "crop", "colour"),
+        "tune_norm": "backbone",
+        "tune_lr": 1e-5,
+    }
+    # At this temperature a ProtoNet branch is about as confident as the transfer one.
+    test = tuned | {"targets": "eurosat", "temperature": 8}
     return both | SMALL_RESNET | transfer | metric | test
 
 

@@ -215,7 +215,7 @@ class CMTL(Method):
         def tuned(queries: Tensor) -> Tensor:
             scores = []
             for task, (own_front, score) in enumerate(tasks):
-                if self.tuning.norm == "task":
+                if self.tuning.norm != "stored":
                     own_maps = own_front(self._images(queries)[task])
                 else:  # The front is unchanged, so both scorers share its maps.
                     own_maps = maps(queries)[task]

@@ -94,7 +94,8 @@ class FineTuning:
 
     `blocks` counts back from the backbone's end. With `norm` "task", every batch norm
     takes its statistics from the supports and their changed copies, and never from a
-    real query. With "stored" it keeps those of training.
+    real query. With "backbone" only the backbone's do, and with "stored" all keep the
+    statistics of training.
     """
 
     transforms: tuple[str, ...]
@@ -109,7 +110,7 @@ class FineTuning:
 
     def __post_init__(self) -> None:
         choose("tune_optimizer", self.optimizer, OPTIMIZERS)
-        choose("tune_norm", self.norm, dict.fromkeys(("task", "stored")))
+        choose("tune_norm", self.norm, dict.fromkeys(("task", "backbone", "stored")))
         choose("mixing", self.mixing, MIXINGS)
         for name in self.transforms:
             choose("transform", name, SHARES)
@@ -155,7 +156,8 @@ class FineTuning:
             own, queries = features.split([len(support), self.images], dim=1)
             return tuned.adapt(own, labels, ways)(queries)[0]
 
-        adapts_norm = self.norm == "task" and self.steps > 0
+        adapts_norm = self.norm != "stored" and self.steps > 0
+        adapted = tuned if self.norm == "task" else tuned.backbone
         if adapts_norm:
             front = copy.deepcopy(front)
         copies, truth = draw()
@@ -163,7 +165,8 @@ class FineTuning:
             maps = front(torch.cat([support, copies]))
         support_maps = maps[: len(support)]
 
-        tuned.train(adapts_norm)
+        tuned.eval()
+        adapted.train(adapts_norm)
         for step in range(self.steps):
             if step > 0 and self.redraw:
                 copies, truth = draw()
@@ -174,7 +177,7 @@ class FineTuning:
             optimizer.step()
             optimizer.zero_grad()
         if adapts_norm:
-            with storing_statistics(tuned):
+            with storing_statistics(adapted):
                 auxiliary_scores(maps)
         score = tuned.adapt(tuned.embed(support_maps)[None], labels, ways)
         return front, lambda query_maps: score(tuned.embed(query_maps)[None])[0]
