@@ -30,10 +30,11 @@ from fsl_core import (
     train,
 )
 from fsl_core.augment import NOISE_WIDTH, erase, resized_crop, shuffle
-from fsl_core.backbones import conv4
+from fsl_core.backbones import Backbone, conv, conv4
 from fsl_core.methods import METHODS, ProtoNet, WPNet
 from fsl_core.recipes.suited import suited
 from fsl_core.runner.diagnostics import operations
+from fsl_core.speed import precision
 from fsl_core.speed.trainer import FastTrainer
 from fsl_core.training.objective import Objective
 
@@ -313,6 +314,23 @@ def test_a_backbone_with_a_global_pool_trains_any_method_on_small_images():
     settings = {"image_size": 32, "early_sizes": 16, "steps": 2, "optimizer": "adam"}
     record = run(tiny_recipe("simpleshot", backbone="resnet10", **settings)).record
     assert record["steps"] == 2
+
+
+def test_a_strided_layer_on_one_pixel_gets_its_true_gradient_in_bfloat16(monkeypatch):
+    monkeypatch.setattr(precision, "half_precision", lambda device: torch.bfloat16)
+    layer = conv(64, 128, stride=2)
+    method, maps = ProtoNet(Backbone(layer)), randn(25, 64, 1, 1).float()
+    shapes = []
+    expected = method.embed(maps)
+    (slope,) = torch.autograd.grad(expected.square().sum(), layer.weight)
+    layer.register_forward_hook(lambda _, inputs, out: shapes.append(inputs[0].shape))
+    with precision.on_device(method, Stage(1), torch.device("cpu"), compile=False):
+        found = method.embed(maps)
+        found.square().sum().backward()
+        assert (found - expected).norm() < 0.01 * expected.norm()
+        assert (layer.weight.grad - slope).norm() < 0.01 * slope.norm()
+    method.embed(maps)
+    assert [shape[-1] for shape in shapes] == [2, 1]
 
 
 @pytest.mark.parametrize(

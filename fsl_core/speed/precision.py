@@ -6,6 +6,8 @@ from functools import partial
 from unittest.mock import patch
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from ..backbones import Backbone
 from ..methods import Method
@@ -17,6 +19,23 @@ from ..training.stage import Stage
 def training_dtype(stage: Stage, device: torch.device) -> torch.dtype | None:
     """Return the type in which backbones train, or None for float32."""
     return half_precision(device) if stage.mixed_precision else None
+
+
+def _widen_a_lone_pixel(layer: nn.Conv2d, inputs: tuple[Tensor]) -> Tensor:
+    """Give a strided convolution 2 x 2 for a map of 1 x 1, which changes no output.
+
+    On a CPU in bfloat16, torch's gradient for such a layer reads uninitialised memory.
+    """
+    maps = inputs[0]
+    return F.pad(maps, (0, 1, 0, 1)) if maps.shape[-2:] == (1, 1) else maps
+
+
+def _is_strided_and_padded(layer: nn.Module) -> bool:
+    if not isinstance(layer, nn.Conv2d) or layer.padding_mode != "zeros":
+        return False
+    size = layer.kernel_size[0]
+    centred = size % 2 == 1 and layer.padding == (size // 2, size // 2)
+    return centred and size > 1 and min(layer.stride) > 1
 
 
 @contextmanager
@@ -36,10 +55,16 @@ def on_device(
         if compile:
             torch.compiler.reset()
             backbone.compile(dynamic=False)
+    hooks = []
+    if device.type == "cpu" and training_dtype(stage, device):
+        for layer in filter(_is_strided_and_padded, method.modules()):
+            hooks.append(layer.register_forward_pre_hook(_widen_a_lone_pixel))
     try:
         with fastest_convolutions(), side_stream(device):
             yield
     finally:
+        for hook in hooks:
+            hook.remove()
         for backbone in backbones:
             backbone.training_dtype = None
             backbone._compiled_call_impl = (
