@@ -1,4 +1,6 @@
 import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -11,12 +13,12 @@ os.environ["TQDM_DISABLE"] = "1"
 
 
 @pytest.fixture(autouse=True)
-def data_dir(tmp_path_factory, monkeypatch):
+def data_dir(monkeypatch):
     """Keep every test away from the user's data and cache."""
-    folder = tmp_path_factory.mktemp("data")
-    monkeypatch.setenv("FSL_DATA_DIR", str(folder))
-    monkeypatch.setenv("FSL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-    return folder
+    with TemporaryDirectory() as data, TemporaryDirectory() as cache:
+        monkeypatch.setenv("FSL_DATA_DIR", data)
+        monkeypatch.setenv("FSL_CACHE_DIR", cache)
+        yield Path(data).resolve()
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@ turn.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -115,7 +116,12 @@ def best_temperature(
     candidates = (
         scores.std(1).mean().clamp_min(1e-9) * torch.logspace(-3, 2, 201).double()
     )
-    confidences = torch.stack(
-        [weights @ (scores / t).softmax(1).amax(1).float() for t in candidates]
-    )
-    return float(candidates[(confidences - target).abs().argmin()])
+
+    def shortfall(temperature: float) -> float:
+        confidence = weights @ (scores / temperature).softmax(1).amax(1).float()
+        return float(target - confidence)
+
+    # Confidence falls as the temperature rises, so a binary search finds the crossing.
+    ladder = candidates.tolist()
+    above = bisect_left(ladder, 0.0, key=shortfall)
+    return min(ladder[max(above - 1, 0) : above + 1], key=lambda t: abs(shortfall(t)))
