@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from parts import accuracy, methods, photos, protonet, suite, tuning
 
-from fsl_core.book.speed_records import speed_ratios
+from fsl_core.book.speed_records import method_limits, method_ratios, speed_ratios
 from fsl_core.system.devices import describe
 from fsl_core.system.provenance import commit, versions
 from fsl_core.system.storage import results_dir
@@ -27,6 +27,14 @@ PARTS = {
     "suite": suite.measure,
 }
 PEERS = ("easyfsl", "higher", "e2cnn", "timm")
+
+
+def show(rows: list[dict[str, str]]) -> None:
+    print()
+    for heading in rows[:1]:
+        print(*heading, sep=" | ")
+    for row in rows:
+        print(*row.values(), sep=" | ")
 
 
 def main() -> None:
@@ -52,8 +60,10 @@ def main() -> None:
         print(json.dumps(report[name]), flush=True)
     args.out.write_text(json.dumps(report, indent=1) + "\n")
     print(f"On {report['device']}:")
-    for row in speed_ratios(report):
-        print(*row.values(), sep=" | ")
+    show(speed_ratios(report))
+    if "methods" in report:
+        show(method_ratios(report))
+        show(method_limits(report))
 
 
 if __name__ == "__main__":

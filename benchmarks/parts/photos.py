@@ -12,6 +12,7 @@ from PIL import Image
 
 from fsl_core import FewShotClassifier
 from fsl_core.data.reader import read_batches
+from fsl_core.system.devices import half_precision
 from fsl_core.system.storage import data_dir
 
 from .race import Job, race
@@ -53,6 +54,8 @@ def measure(scratch: Path) -> Job:
         "timm, a photo at a time": {"task": "timm_loop", "batch": 1, "workers": 0},
         "timm, with a DataLoader": {"task": "timm_loop", "batch": 16, "workers": 2},
     }
+    if half_precision(torch.device("cpu")):
+        jobs["fsl_core in float32"] = {"task": "ours", "float32": True}
     found = {"source": SOURCE.name}
     for name, files in (("large", large[:TIMED_PHOTOS]), ("small", small)):
         print(f"{name} photos")

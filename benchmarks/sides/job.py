@@ -28,11 +28,10 @@ def seconds(action: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def fastest(action: Callable[[], Any], budget: float = 1.5) -> float:
-    """Warm up, and return the best time of as many calls as fit the budget."""
-    action()
-    times = [seconds(action)]
-    while sum(times) < budget:
+def fastest(action: Callable[[], Any], least: int = 2, budget: float = 1.5) -> float:
+    """Return the best time of as many calls as fit the budget, and `least` at least."""
+    times: list[float] = []
+    while len(times) < least or sum(times) < budget:
         times.append(seconds(action))
     return min(times)
 

@@ -1,5 +1,6 @@
 """Time a training step and test episodes of each of our methods."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,7 +13,6 @@ from job import (
     job,
     noise_images,
     reply,
-    seconds,
     shares_of_time,
 )
 
@@ -20,9 +20,10 @@ from fsl_core import ImageSet, Method, Stage, evaluate, methods
 from fsl_core.speed.feed import feed
 from fsl_core.speed.precision import on_device
 from fsl_core.speed.trainer import FastTrainer
-from fsl_core.system.devices import keep_freed_memory
+from fsl_core.system.devices import half_precision, keep_freed_memory
 
 CPU = torch.device("cpu")
+Shares = dict[str, float]
 CLASSIFIERS = ("simpleshot", "baseline", "baseline++", "cmtl")
 
 
@@ -44,22 +45,37 @@ def build(name: str, size: int) -> Method:
     }[name]()
 
 
+def time_step(method: Method, stage: Stage, data: ImageSet) -> tuple[float, Shares]:
+    with on_device(method, stage, CPU, compile=False):
+        trainer = FastTrainer(method, stage, data)
+        batches = feed(stage.sampler(data, 0), stage, 0, CPU)
+
+        def step() -> None:
+            trainer.step(*next(batches))
+
+        return fastest(step), shares_of_time(step)
+
+
 def measure(name: str, size: int, episodes: int) -> dict[str, Any]:
     method = build(name, size)
     data = ImageSet.from_tensors(*noise_images(episodes, size), "noise")
     batch_size = WAYS * (SHOTS + QUERIES) if name in CLASSIFIERS else 0
     stage = Stage(10**6, WAYS, SHOTS, QUERIES, batch_size)
     found: dict[str, Any] = {"parameters": sum(p.numel() for p in method.parameters())}
+    shares = {}
+
+    def test() -> None:
+        evaluate(method, data, WAYS, SHOTS, QUERIES, episodes, device=CPU)
+
     if episodes:
-        task = WAYS, SHOTS, QUERIES, episodes
-        timed = seconds(lambda: evaluate(method, data, *task, device=CPU))
-        found["test"] = timed * TEST_EPISODES / episodes
-    with on_device(method, stage, CPU, compile=False):
-        trainer = FastTrainer(method, stage, data)
-        batches = feed(stage.sampler(data, 0), stage, 0, CPU)
-        found["step"] = fastest(lambda: trainer.step(*next(batches)))
-        found["shares"] = shares_of_time(lambda: trainer.step(*next(batches)))
-    return found
+        found["test"] = fastest(test, least=1) * TEST_EPISODES / episodes
+        shares["test"] = shares_of_time(test)
+    found["step"], shares["step"] = time_step(method, stage, data)
+    # The peers train in float32, so show what is left of our lead without bfloat16.
+    if half_precision(CPU):
+        exact = replace(stage, mixed_precision=False)
+        found["float32 step"], shares["float32 step"] = time_step(method, exact, data)
+    return found | {"shares": shares}
 
 
 keep_freed_memory()

@@ -15,7 +15,6 @@ from job import (
     job,
     noise_images,
     reply,
-    seconds,
 )
 from library_methods import FROM_LIBRARIES
 from literal_methods import LITERAL, SUPPORTS, TRUTH
@@ -52,7 +51,7 @@ def measure(name: str, size: int, episodes: int) -> dict[str, Any]:
     found: dict[str, Any] = {"parameters": sum(p.numel() for p in model.parameters())}
     if episodes:
         model.eval()
-        found["test"] = seconds(test) * TEST_EPISODES / episodes
+        found["test"] = fastest(test, least=1) * TEST_EPISODES / episodes
     model.train()
     return found | {"step": fastest(step)}
 

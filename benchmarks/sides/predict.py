@@ -1,5 +1,7 @@
 """Time the prediction of some files, per photo, once the model is loaded."""
 
+from unittest.mock import patch
+
 import torch
 from job import job, reply, seconds
 from PIL import Image
@@ -12,6 +14,8 @@ def ours() -> float:
     from fsl_core.system.devices import keep_freed_memory
 
     keep_freed_memory()
+    if job.get("float32"):  # Stand in for a CPU that lacks bfloat16.
+        patch("fsl_core.classifier.encoder.half_precision", return_value=None).start()
     classifier = FewShotClassifier.load(job["classifier"], "cpu")
     classifier.predict(job["files"][:2])
     return seconds(lambda: classifier.predict(job["files"]))

@@ -1,10 +1,12 @@
 """Read the report that `make bench` writes."""
 
+from statistics import median
 from typing import Any
 
 Report = dict[str, Any]
 Row = dict[str, str]
 TASKS = {"step": "A training step", "test": "600 test episodes"}
+AIM = 2
 SUITE_MINUTES = 6
 
 
@@ -39,29 +41,43 @@ def _protonet(part: Report) -> list[Row]:
             times = {side: found["seconds"] for side, found in part[name][task].items()}
             ours = times.pop("fsl_core")
             job = f"ProtoNet, {size} px: {title.lower()}"
-            rows += [_ratio(job, side, times[side] / ours, 2) for side in sorted(times)]
+            rows += [_ratio(job, side, times[side] / ours, AIM) for side in times]
     return rows
+
+
+def _method_ratio(case: Report, task: str) -> float:
+    return case["peer"][task.removeprefix("float32 ")] / case["fsl_core"][task]
+
+
+def _arithmetic(case: Report, task: str) -> float:
+    shares = case["fsl_core"]["shares"][task]
+    return shares["convolution"] + shares["matrix products"]
 
 
 def _methods(part: Report) -> list[Row]:
     rows = []
     for task, title in TASKS.items():
-        cases = [case for case in part["rows"] if task in case["peer"]]
-        ratios = [case["peer"][task] / case["fsl_core"][task] for case in cases]
-        job = f"The other methods, at worst: {title.lower()}"
-        rows.append(_ratio(job, "each one's peer", min(ratios), 2))
+        cases = [case for case in part["rows"] if task in case["fsl_core"]]
+        ratios = [_method_ratio(case, task) for case in cases]
+        for word, pick in (("median", median), ("worst", min)):
+            job = f"The other methods, {word}: {title.lower()}"
+            rows.append(_ratio(job, "each one's peer", pick(ratios), AIM))
     return rows
 
 
 def _photos(part: Report, bfloat16: bool) -> list[Row]:
+    aims = {"fsl_core": ("float32", 1.4)}
+    if bfloat16:
+        aims = {"fsl_core": ("bfloat16", 2.5), "fsl_core in float32": ("float32", 1.4)}
     rows = []
-    kinds = {"large": "12-megapixel", "small": "small"}
-    for kind, word in kinds.items():
+    for kind, word in {"large": "12-megapixel", "small": "small"}.items():
         times = {side: found["seconds"] for side, found in part[kind].items()}
-        ours = times.pop("fsl_core")
-        aim = 2.5 if bfloat16 else 1.4
-        job = f"Predicting {word} JPEGs"
-        rows += [_ratio(job, side, times[side] / ours, aim) for side in times]
+        peer = min(
+            (side for side in times if side.startswith("timm")), key=times.__getitem__
+        )
+        for side, (numbers, aim) in aims.items():
+            job = f"Predicting {word} JPEGs in {numbers}"
+            rows.append(_ratio(job, peer, times[peer] / times[side], aim))
     return rows
 
 
@@ -94,19 +110,38 @@ def speed_ratios(report: Report) -> list[Row]:
 
 
 def method_ratios(report: Report) -> list[Row]:
-    """Return each method's ratios at both sizes, and the share that limits them."""
+    """Return each method's ratios, at both sizes."""
     by_method: dict[str, list[Report]] = {}
     for case in report["methods"]["rows"]:
         by_method.setdefault(case["method"], []).append(case)
+    titles = {"step": "Step", "float32 step": "Step in float32", "test": "Test"}
     rows = []
     for method, cases in by_method.items():
         row = {"Method": method, "Against": cases[0]["against"]}
-        for task, title in TASKS.items():
-            timed = [case for case in cases if task in case["peer"]]
-            ratios = [case["peer"][task] / case["fsl_core"][task] for case in timed]
-            row[title] = " / ".join(f"{ratio:.1f}" for ratio in ratios)
-        shares = [case["fsl_core"]["shares"] for case in cases]
-        arithmetic = [s["convolution"] + s["matrix products"] for s in shares]
-        row["Arithmetic"] = " / ".join(f"{share:.0%}" for share in arithmetic)
+        for task, title in titles.items():
+            timed = [case for case in cases if task in case["fsl_core"]]
+            row[title] = " / ".join(f"{_method_ratio(c, task):.1f}" for c in timed)
         rows.append(row)
+    return rows
+
+
+def method_limits(report: Report) -> list[Row]:
+    """Return the profile of each step or test that is short of the aim.
+
+    Its ceiling is the ratio that we would reach if only the arithmetic took any time.
+    """
+    rows = []
+    for case in report["methods"]["rows"]:
+        for task in filter(case["fsl_core"].__contains__, TASKS):
+            ratio = _method_ratio(case, task)
+            if ratio < AIM:
+                share = _arithmetic(case, task)
+                rows.append(
+                    {
+                        "Job": f"{case['method']}, {case['size']} px, {task}",
+                        "Times as fast": f"{ratio:.2f}",
+                        "Arithmetic": f"{share:.0%}",
+                        "Ceiling": f"{ratio / share:.1f}",
+                    }
+                )
     return rows
