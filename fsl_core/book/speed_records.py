@@ -14,7 +14,7 @@ def _ratio(job: str, against: str, ratio: float, aim: float, bound: str = "") ->
     return {
         "Job": job,
         "Against": against,
-        "Times as fast": f"{bound}{ratio:.1f}",
+        "Times as fast": f"{bound}{ratio:.2f}",
         "Aim": f"{aim:g}",
         "Met": "yes" if ratio >= aim else "no",
     }
