@@ -229,14 +229,10 @@ OTHER_VALUES = {
 }
 
 
-def sharing_recipe(**changes):
-    return tiny_recipe("cmtl", targets="none", test_shots=1, test_episodes=2, **changes)
-
-
 @pytest.fixture(scope="module")
 def shared_stages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sharing")
-    run(sharing_recipe(), folder / "first", shared=folder / "stages", device="cpu")
+    run(tiny_recipe("cmtl"), folder / "first", shared=folder / "stages", device="cpu")
     return folder / "stages"
 
 
@@ -244,7 +240,7 @@ def shared_stages(tmp_path_factory):
 def test_a_shared_stage_is_the_one_that_the_run_would_have_trained(
     name, shared_stages, tmp_path
 ):
-    recipe, said = sharing_recipe(**{name: OTHER_VALUES[name]}), []
+    recipe, said = tiny_recipe("cmtl", **{name: OTHER_VALUES[name]}), []
     sharing = run(recipe, tmp_path, shared=shared_stages, device="cpu", log=said.append)
     alone = run(recipe, device="cpu")
     assert same_weights(sharing.method, alone.method)
