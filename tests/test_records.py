@@ -7,6 +7,7 @@ import torch
 from helpers import ROOT
 
 from fsl_core import make_recipe, read_record, recorded
+from fsl_core.book.ablations import ablation_table
 from fsl_core.book.evidence import experiments
 from fsl_core.book.reports import measured
 from fsl_core.experiments.table import EXPERIMENTS
@@ -84,3 +85,17 @@ def test_the_readmes_figures_are_the_records():
     short = 100 * (race["target"][0] - theirs["accuracy"][0])
     times = theirs["seconds"] // ours["seconds"]
     assert f"{short:.0f} points short after {times:.0f} times" in readme
+
+
+def test_an_ablations_table_pairs_each_model_with_its_control():
+    models = {"plain": "mcp-control", "MCP": "mcp"}
+    text = ablation_table(models, "cifar-fs", control="plain").text
+    control, mcp = (line.split(" | ") for line in text.splitlines()[4:6])
+    gains = [
+        recorded(f"mcp-cifar-fs{seed}").result(5).accuracy
+        - recorded(f"mcp-control-cifar-fs{seed}").result(5).accuracy
+        for seed in ("", "-seed1", "-seed2")
+    ]
+    shown = float(mcp[4].split()[0].replace("−", "-"))
+    assert shown == pytest.approx(100 * sum(gains) / 3, abs=0.005)
+    assert control[3:] == ["", "", "3", '`students="none"` |']

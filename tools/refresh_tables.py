@@ -15,6 +15,9 @@ from package_cells import current_sources
 from fsl_core.book.gpu_records import gpu_runs
 
 ROOT = Path(__file__).resolve().parents[1]
+TABLE = "nbval-check-output"
+# A plot of records is not drawn again here, but the table under it uses its names.
+PLOT = "recorded-plot"
 GPU_SECTION = re.compile(r"(?<=<!-- GPU -->\n).*?(?=<!-- /GPU -->)", re.DOTALL)
 
 
@@ -26,9 +29,11 @@ def current_tables(notebook: Any) -> Iterator[tuple[Any, str]]:
     scope: dict[str, Any] = {}
     exec(cells[1].source, scope)  # the imports
     for cell in cells:
-        if "nbval-check-output" in cell.metadata.get("tags", ()):
+        tags = cell.metadata.get("tags", ())
+        if TABLE in tags or PLOT in tags:
             *statements, shown = map(ast.unparse, ast.parse(cell.source).body)
             exec("\n".join(statements), scope)
+        if TABLE in tags:
             yield cell, eval(shown, scope).text
 
 

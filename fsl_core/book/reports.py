@@ -6,13 +6,12 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
-from ..recipes.options import as_text
 from ..results import Result, paired_difference
 from ..runner.comparison import signed
 from ..runner.records import Record, recorded
 from ..system.storage import results_dir
-from .evidence import SHOTS, Seeds, experiments, seeds_of
-from .markdown import Code, Markdown, listing, table
+from .evidence import SHOTS, Seeds, seeds_of
+from .markdown import Markdown, listing, table
 
 __all__ = [
     "Markdown",
@@ -74,6 +73,14 @@ def _heading(result: Result) -> str:
     return f"{shots}-shot" if ways == 5 else f"{ways}-way {shots}-shot"
 
 
+def costs(record: Record) -> dict[str, str]:
+    """Return a table's cells for a model's size, and the work of its step."""
+    return {
+        "Parameters": f"{record['parameters'] / 1e3:,.0f} k",
+        "GFLOP a step": f"{record['operations_per_step'] / 1e9:.1f}",
+    }
+
+
 def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
     results = [result for result in record.results if result.variant == "default"]
     row = {_heading(result): str(result.estimate) for result in results}
@@ -86,10 +93,7 @@ def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
                 row[f"Gain, {_heading(result)}"] = signed(
                     paired_difference(result, other)
                 )
-    if sizes:
-        row["Parameters"] = f"{record['parameters'] / 1e3:,.0f} k"
-        row["GFLOP a step"] = f"{record['operations_per_step'] / 1e9:.1f}"
-    return row
+    return row | costs(record) if sizes else row
 
 
 def _note(records: Mapping[str, Record], control: str = "") -> str:
@@ -116,39 +120,15 @@ def _name(model: str, setting: str) -> str:
     return f"{version}{slash}{model}-{rest}".strip("-")
 
 
-def _own_settings(name: str, setting: str) -> Code:
-    """Return how a run's settings differ from those of its method's plain run in
-    `setting`.
-    """
-    own = experiments()[name].recipe
-    plain = experiments()[_name(own.method, setting)].recipe.settings()
-    pairs = []
-    for key, value in own.settings().items():
-        if key != "diagnostics" and value != plain[key]:
-            shown = (
-                json.dumps(as_text(value)) if isinstance(value, str | tuple) else value
-            )
-            pairs.append(f"{key}={shown}")
-    return Code(", ".join(pairs))
-
-
 def recorded_runs(
     models: Mapping[str, str],
     setting: str = "",
     control: str = "",
     sizes: bool = False,
-    settings: bool = False,
 ) -> Markdown:
     """Compare the first seeds of the experiments "<model>-<setting>"."""
-    names = {label: _name(model, setting) for label, model in models.items()}
-    records = {label: recorded(name) for label, name in names.items()}
-    rows = []
-    for label, record in records.items():
-        row = {"Run": label} | _row(record, records.get(control), sizes)
-        if settings:
-            row["Settings"] = _own_settings(names[label], setting)
-        rows.append(row)
-    return table(rows, _note(records, control))
+    records = {label: recorded(_name(m, setting)) for label, m in models.items()}
+    return compare(records, control, sizes)
 
 
 def full_training(models: Mapping[str, tuple[str, str, str]]) -> Markdown:
