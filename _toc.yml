@@ -21,6 +21,7 @@ parts:
       - file: book/extending
   - caption: Reference
     chapters:
+      - file: book/glossary
       - file: book/running
       - file: book/cli
       - file: book/datasets

@@ -27,7 +27,7 @@ def left_quotients(planes: int) -> Tensor:
 
 
 def act_on_planes(g: int, maps: Tensor, planes: int) -> Tensor:
-    """Apply g to a map on the group: its plane r becomes plane g^-1 r, turned by g."""
+    """Apply g to a map on the group: new plane r is old plane g^-1 r, turned by g."""
     shuffled = maps.unflatten(1, (planes, -1))[:, left_quotients(planes)[g]]
     return act(g, shuffled).flatten(1, 2)
 

@@ -149,8 +149,9 @@ def full_training(models: Mapping[str, tuple[str, str, str]]) -> Markdown:
         rows.append(row)
         records += own
     note = (
-        "Published figures are for 1 / 5 shots, and quoted unless marked. Times come "
-        "from busy machines of more than one kind, so they are only a rough guide."
+        "With several seeds, an interval covers their spread too. Published figures "
+        "are for 1 / 5 shots, and quoted unless marked. Times come from busy machines "
+        "of more than one kind, so they are only a rough guide."
     )
     return table(rows, f"{source_note(records)} {note}")
 
