@@ -80,7 +80,7 @@ PULLS = {
 def compressed_cosines(
     weights: Tensor, features: Tensor, labels: Tensor, loss: str
 ) -> Tensor:
-    """CMTL's scores: each feature's cosine with w_c + a_c w_y, for its true class y.
+    """CMTL's scores: a feature's cosine with `w_c + a_c w_y`, for its true class y.
 
     Class vectors (..., ways, D), features (..., B, D) and labels (..., B) give
     (..., B, ways).

@@ -27,6 +27,9 @@ EQUATIONS = """all => all.map(box => [
     parseFloat(getComputedStyle(box).fontSize),
     box.textContent,
 ])"""
+CUT_OFF = """boxes => boxes
+    .filter(box => box.scrollWidth > box.clientWidth + 1)
+    .map(box => box.innerText.slice(0, 60))"""
 FIRST_COLUMNS_STAY = """all => all.every(table => {
     table.parentElement.scrollLeft = 10000;
     return table.rows[1].cells[0].getBoundingClientRect().left >= 0;
@@ -95,6 +98,8 @@ def test_a_page_renders_with_no_network(name, visit, site):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     for cut_off, pixels, text in page.locator("div.math").evaluate_all(EQUATIONS):
         assert not cut_off and pixels >= SMALLEST_EQUATION, text
+    sentences = ".stream pre, #what-the-paper-leaves-open > div:has(> table)"
+    assert page.locator(sentences).evaluate_all(CUT_OFF) == []
     assert page.locator("div.cell_output :not(a) > img").count() == 0
     assert page.locator("article table").evaluate_all(FIRST_COLUMNS_STAY)
     assert page.locator("a.btn-download-package-button").count() == 1

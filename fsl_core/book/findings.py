@@ -7,15 +7,9 @@ from ..runner.comparison import signed
 from .claims import CLAIMS, Claim
 from .evidence import SHOTS, planned
 from .markdown import Formatted, Markdown, folded, table
+from .published import DATA_NAMES
 from .verdicts import NOT_TESTED, Finding, judge
 
-DATA_NAMES = {
-    "cifar-fs": "CIFAR-FS",
-    "cub": "CUB",
-    "miniimagenet": "miniImageNet",
-    "omniglot": "Omniglot",
-    "tieredimagenet": "tieredImageNet",
-}
 NOTHING = "–"
 NOTE = (
     "Recorded. A signed figure is a gain, in points unless its row says otherwise, and "

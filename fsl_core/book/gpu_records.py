@@ -36,8 +36,8 @@ def gpu_runs(*methods: str) -> Markdown:
     ]
     rows = [row for experiment, record in on_gpu for row in _row(experiment, record)]
     if not rows:
-        subject = "this method" if methods else "any method"
-        return Markdown(f"No run of {subject} has been recorded on a GPU yet.")
+        which = "this chapter" if methods else "the book"
+        return Markdown(f"The `paper` scale needs a GPU, and {which} has no such run.")
     return table(rows, source_note(record for _, record in on_gpu))
 
 

@@ -1,6 +1,7 @@
 """Source listings and tables, as Markdown that renders here and in Colab."""
 
 import inspect
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -61,8 +62,8 @@ def table(rows: Sequence[Mapping[str, Any]], note: str = "") -> Markdown:
         *([row.get(key, "") for key in keys] for row in rows),
     ]
     body = "\n".join(f"| {' | '.join(map(_escaped, line))} |" for line in lines)
-    # A figure stays on one line with its interval.
-    body = body.replace(" ± ", "\u00a0±\u00a0")
+    # A figure stays on one line with its interval, or with its pair.
+    body = re.sub(r"(?<=\d) ([±/]) (?=\d)", "\u00a0\\1\u00a0", body)
     return Markdown(f"{body}\n\n*{_escaped(note)}*" if note else body)
 
 

@@ -144,6 +144,7 @@ def curves(records: Mapping[str, Record], *terms: str, stage: str = "train") -> 
                 "markersize": 4,
             }
             axes.plot(*np.reshape(points, (-1, 2)).T, label=label, **style)
+        axes.locator_params("x", nbins=4)
         axes.set(
             xlabel="step",
             ylabel=names.get(term, term.replace("_", " ").replace(".", " ")),

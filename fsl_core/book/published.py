@@ -43,3 +43,12 @@ PUBLISHED: dict[tuple[str, str], Quoted] = {
     ("relation", "cifar-fs"): Quoted((55.0, 69.3), _BERTINETTO),
     ("maml", "cifar-fs"): Quoted((58.9, 71.5), _BERTINETTO),
 }
+
+# The benchmarks, as the literature spells them.
+DATA_NAMES = {
+    "cifar-fs": "CIFAR-FS",
+    "cub": "CUB",
+    "miniimagenet": "miniImageNet",
+    "omniglot": "Omniglot",
+    "tieredimagenet": "tieredImageNet",
+}

@@ -12,6 +12,7 @@ from ..runner.records import Record, recorded
 from ..system.storage import results_dir
 from .evidence import SHOTS, Seeds, seeds_of
 from .markdown import Markdown, listing, table
+from .published import DATA_NAMES
 
 __all__ = [
     "Markdown",
@@ -40,14 +41,21 @@ def hardware(record: Record) -> str:
     return "one CPU core" if threads[1] == "1" else f"{threads[1]} CPU cores"
 
 
+def _listed(words: Iterable[str]) -> str:
+    """Return "a", "a and b", or "a, b and c", with no word twice."""
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _span(counts: Iterable[int]) -> str:
+    """Return "600", or "470 to 600"."""
+    ordered = sorted(counts)
+    return " to ".join(dict.fromkeys([f"{ordered[0]:,}", f"{ordered[-1]:,}"]))
+
+
 def source_note(records: Iterable[Record]) -> str:
     """Say if figures are recorded or live, and on what data, scale and hardware."""
     records = list(records)
-
-    def distinct(values: Iterable[Any]) -> str:
-        return " or ".join(
-            dict.fromkeys(f"{v:,}" if isinstance(v, int) else v for v in values)
-        )
 
     on_val = all(record.recipe.test_split == "val" for record in records)
     stored = all(
@@ -55,15 +63,18 @@ def source_note(records: Iterable[Record]) -> str:
         for record in records
     )
     earlier = all(record["versions"]["fsl_core"] == "0.1.0" for record in records)
+    names = [record["data"]["name"] for record in records]
+    data = _listed(DATA_NAMES.get(name, name) for name in names)
+    scale = f"{_listed(record['scale'] for record in records)} scale"
+    # A frozen network takes no steps.
+    steps = _span([record["steps"] for record in records if record["steps"]] or [0])
+    episodes = _span(record.results[0].protocol.episodes for record in records)
     return (
-        f"{'Recorded' if stored else 'Live'}: "
-        f"{distinct(r['data']['name'] for r in records)}, "
-        f"{distinct(r['scale'] for r in records)} scale, "
-        f"{distinct(r['steps'] for r in records)} "
-        f"{'steps of Adam' if earlier else 'steps'} on "
-        f"{distinct(map(hardware, records))}, "
-        f"{distinct(r.results[0].protocol.episodes for r in records)} "
-        f"{'validation' if on_val else 'test'} episodes. Percent, with 95% intervals."
+        f"{'Recorded' if stored else 'Live'}: {data}, "
+        f"{'an earlier recipe with Adam' if earlier else scale}, "
+        f"{steps} steps on {_listed(map(hardware, records))}, "
+        f"{episodes} {'validation' if on_val else 'test'} episodes. "
+        "Percent, with 95% intervals."
     )
 
 
@@ -141,8 +152,8 @@ def full_training(models: Mapping[str, tuple[str, str, str]]) -> Markdown:
     for label, (model, setting, published) in models.items():
         seeds = seeds_of(model, setting)
         own = list(seeds.records.values())
-        row = {"Model": label, "Published": published}
-        row |= {f"Ours, {k}-shot": str(seeds.accuracy(k)) for k in SHOTS}
+        row = {"Our run": label} | {f"{k}-shot": str(seeds.accuracy(k)) for k in SHOTS}
+        row["Published"] = published
         row["Seeds"] = str(len(own))
         row["Parameters"] = f"{own[0]['parameters'] / 1e3:,.0f} k"
         row["Training"] = f"{fmean(r['train_seconds'] for r in own) / 60:.0f} min"

@@ -120,7 +120,8 @@ def method_ratios(report: Report) -> list[Row]:
         row = {"Method": method, "Against": cases[0]["against"]}
         for task, title in titles.items():
             timed = [case for case in cases if task in case["fsl_core"]]
-            row[title] = " / ".join(f"{_method_ratio(c, task):.1f}" for c in timed)
+            ratios = [f"{_method_ratio(case, task):.1f}" for case in timed]
+            row[title] = " / ".join(ratios) or "–"
         rows.append(row)
     return rows
 
