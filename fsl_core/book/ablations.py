@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from ..recipes.options import as_text
 from ..runner.comparison import signed
+from ..runner.records import Record
 from .evidence import SHOTS, accuracy_gain, planned, seeds_of
 from .markdown import Code, Markdown, folded, table
 from .reports import costs, source_note
@@ -28,7 +29,7 @@ def ablation_table(
     """Fold away the figures that `overview.gains` plots, with each model's settings."""
     baseline = seeds_of(models[control], setting)
     rows = []
-    records = []
+    records: list[Record] = []
     for label, model in models.items():
         seeds = seeds_of(model, setting)
         row = {"Run": label} | {f"{k}-shot": str(seeds.accuracy(k)) for k in SHOTS}
