@@ -97,7 +97,7 @@ def test_a_slow_run_that_is_half_done_may_finish(work_through):
 def test_gpu_records_are_shown_once_they_exist(tmp_path, monkeypatch):
     record = recorded("protonet-cifar-fs")
     monkeypatch.setattr(records, "results_dir", lambda: tmp_path)
-    assert "No run of this method" in gpu_records.gpu_runs("mcp").text
+    assert "has no such run" in gpu_records.gpu_runs("mcp").text
     (tmp_path / "mcp-miniimagenet-reduced").mkdir()
     stand_in = json.dumps(record.fields | {"device": "A card"})
     (tmp_path / "mcp-miniimagenet-reduced/record.json").write_text(stand_in)

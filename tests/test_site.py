@@ -1,6 +1,7 @@
 """The built site in a browser, and a chapter that is opened alone."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -157,6 +158,10 @@ def one_chapter(folder):
     shutil.copytree(ROOT / "book", folder / "book")
     shutil.copy(ROOT / "_config.yml", folder)
     (folder / "_toc.yml").write_text("format: jb-book\nroot: book/episodes\n")
+    # The pages that it links to are not in this book. The whole site's test has those.
+    chapter = folder / "book/episodes.ipynb"
+    other_page = r"\]\(\w+\.(md|ipynb)[^)]*\)"
+    chapter.write_text(re.sub(other_page, "]", chapter.read_text("utf-8")), "utf-8")
     return folder
 
 
