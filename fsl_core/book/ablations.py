@@ -8,7 +8,7 @@ from ..runner.comparison import signed
 from ..runner.records import Record
 from .evidence import SHOTS, accuracy_gain, planned, seeds_of
 from .markdown import Code, Markdown, folded, table
-from .reports import costs, source_note
+from .reports import costs, gains_note
 
 
 def _own_settings(model: str, setting: str) -> Code:
@@ -42,5 +42,5 @@ def ablation_table(
         row["Settings"] = _own_settings(model, setting)
         rows.append(row)
         records += seeds.records.values()
-    note = f"{source_note(records)} Gains are in points, paired, over “{control}”."
+    note = gains_note(records, control)
     return folded(table(rows, note), "The table, with each row's settings")

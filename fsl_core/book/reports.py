@@ -107,9 +107,10 @@ def _row(record: Record, control: Record | None, sizes: bool) -> dict[str, str]:
     return row | costs(record) if sizes else row
 
 
-def _note(records: Mapping[str, Record], control: str = "") -> str:
+def gains_note(records: Iterable[Record], control: str) -> str:
+    """Return `source_note`, and say over which run the gains are, if any."""
     gains = f" Gains are in points, paired, over “{control}”." if control else ""
-    return source_note(records.values()) + gains
+    return source_note(records) + gains
 
 
 def compare(
@@ -122,7 +123,7 @@ def compare(
         {"Run": label} | _row(r, records.get(control), sizes)
         for label, r in records.items()
     ]
-    return table(rows, _note(records, control))
+    return table(rows, gains_note(records.values(), control))
 
 
 def _name(model: str, setting: str) -> str:
